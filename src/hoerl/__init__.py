@@ -1,0 +1,1 @@
+"""Regularized estimation: any loss, space and penalty, tuned and certified."""

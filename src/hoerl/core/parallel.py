@@ -1,0 +1,116 @@
+"""Threads for independent pieces of work, without oversubscribing BLAS."""
+
+import contextvars
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_WORTH_THREADS = 2e7  # arithmetic operations that outweigh starting a pool
+
+_threads: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
+_stops: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar(
+    "stops", default=None
+)
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def thread_count() -> int:
+    """Return how many threads the current piece of work may use."""
+    return _threads.get() or _cores()
+
+
+class _BlasLimits:
+    """BLAS pools belong to the process, so overlapping fits share the lowest limit asked for."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.asked: list[int] = []
+        self.original: list[int] = []
+
+    @functools.cached_property
+    def pools(self) -> list[Any]:
+        import scipy.linalg  # noqa: F401  (loads SciPy's own pool, so that it is found)
+
+        return ThreadpoolController().select(user_api="blas").lib_controllers
+
+    @contextmanager
+    def at_most(self, threads: int) -> Iterator[None]:
+        with self.lock:
+            if not self.asked:
+                self.original = [pool.num_threads for pool in self.pools]
+            self.asked.append(threads)
+            self._apply()
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.asked.remove(threads)
+                self._apply()
+
+    def _apply(self) -> None:
+        for pool, original in zip(self.pools, self.original, strict=True):
+            pool.set_num_threads(min([original, *self.asked]))
+
+
+blas_threads = _BlasLimits().at_most
+
+
+@contextmanager
+def using(n_jobs: int | None) -> Iterator[None]:
+    """Keep the enclosed work to ``n_jobs`` threads. -1 is every core, -2 all but one."""
+    if n_jobs is None:
+        yield
+        return
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
+    threads = int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
+    token = _threads.set(threads)
+    try:
+        with blas_threads(threads):
+            yield
+    finally:
+        _threads.reset(token)
+
+
+def checkpoint() -> None:
+    """Leave a worker thread whose caller has failed or been interrupted."""
+    stop = _stops.get()
+    if stop is not None and stop.is_set():
+        raise KeyboardInterrupt
+
+
+def thread_map(function: Callable[[T], R], items: Iterable[T], work: float = 1e12) -> list[R]:
+    """Return ``function`` of each item, in order, on threads if ``work`` operations repay them."""
+    items = list(items)
+    threads = min(thread_count(), len(items))
+    if threads < 2 or work < _WORTH_THREADS:
+        return [function(item) for item in items]
+    stop, share = threading.Event(), thread_count() // threads
+
+    def run(item: T) -> R:
+        _threads.set(share)
+        _stops.set(stop)
+        checkpoint()
+        return function(item)
+
+    with blas_threads(share), ThreadPoolExecutor(threads) as pool:
+        try:
+            futures = [pool.submit(contextvars.copy_context().run, run, item) for item in items]
+            return [future.result() for future in futures]
+        finally:
+            stop.set()
