@@ -1,6 +1,27 @@
 """Losses: the price of predicting f where y was observed."""
 
 from hoerl.losses.base import Loss
+from hoerl.losses.cox import Cox
+from hoerl.losses.families import ExponentialFamily, Gamma, Poisson, Tweedie
+from hoerl.losses.huber import Huber
+from hoerl.losses.margins import Exponential, Logistic, Margin, Multinomial, SquaredHinge
+from hoerl.losses.smooth import SmoothLoss, Terms
 from hoerl.losses.squared import Squared
 
-__all__ = ["Loss", "Squared"]
+__all__ = [
+    "Cox",
+    "Exponential",
+    "ExponentialFamily",
+    "Gamma",
+    "Huber",
+    "Logistic",
+    "Loss",
+    "Margin",
+    "Multinomial",
+    "Poisson",
+    "SmoothLoss",
+    "Squared",
+    "SquaredHinge",
+    "Terms",
+    "Tweedie",
+]

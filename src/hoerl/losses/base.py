@@ -6,7 +6,7 @@ axes run over values of ``lam`` or folds. Results that are one number per row ha
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
@@ -22,13 +22,14 @@ class Loss(Component, ABC):
     kind: ClassVar[str]  # "quadratic", "smooth", "kinked" or "root": it chooses the solver
     classifies: ClassVar[bool] = False
     has_intercept: ClassVar[bool] = True
+    separable: ClassVar[bool] = True  # does a row's loss depend on that row alone?
 
     def response(self, y: Array) -> Array:
         """Check the range of a finite (n, K) response, and return it as the solvers see it."""
         return y
 
-    def adapted(self, y: Array, weights: Array) -> Self:
-        """Return the loss with its data-dependent defaults filled in."""
+    def adapted(self, y: Array, weights: Array) -> "Loss":
+        """Return the loss to fit: this one, with its data-dependent defaults filled in."""
         return self
 
     def outputs(self, y: Array) -> int:

@@ -1,0 +1,185 @@
+"""Sums over the risk sets of survival data, in linear time and in any order of rows.
+
+A slot is a distinct (stratum, time), numbered in sorted order. A row is at risk in its own slot
+and in the earlier slots of its stratum.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hoerl.core.arrays import Array
+from hoerl.core.jit import jit
+from hoerl.losses.smooth import Hessian
+
+# Columns of the table of slots. A slot measures risk in units of exp(_SHIFT), so that no range of f
+# overflows; _DECAY converts from the units of the next slot. Let an event compete with the risk d,
+# once a fraction t of its ties has left. _LOG is the mean of log d; the columns after it are
+# weighted sums of 1/d (cumulated over time), t/d, 1/d², t/d² and t²/d².
+_SHIFT, _DECAY, _RISK, _TIED_RISK, _WEIGHT, _COUNT = range(6)
+_LOG, _HAZARD, _RELIEF, _SQUARE, _CROSS, _TIED = range(6, 12)
+_HEADROOM = 50.0
+
+
+class RiskSets:
+    """The partial likelihood of some rows, and its derivatives."""
+
+    def __init__(self, slot: Array, event: Array, stratum: Array, efron: bool) -> None:
+        self.slot, self.event, self.efron = slot.astype(np.int64), event > 0, efron
+        # Slots whose rows were all dropped join the stratum before them.
+        strata = np.full(self.slot.max() + 1, stratum.min())
+        strata[self.slot] = stratum
+        self.opens = np.diff(np.maximum.accumulate(strata), prepend=-np.inf) > 0
+
+    def _tabulate(
+        self, f: Array, weights: Array, opens: Array | None = None
+    ) -> tuple[Array, Array, Array]:
+        """Return the table of slots, and the risk and the expected events of each row."""
+        f, weights = (np.require(array, np.float64, ("C", "W")) for array in (f, weights))
+        opens = self.opens if opens is None else opens
+        return _tabulate(self.slot, self.event, f, weights, opens, self.efron)
+
+    def totals(self, f: Array, weights: Array) -> tuple[Array, Array]:
+        """Return the loss and its gradient, for each row of f and of weights."""
+        observed = weights * self.event
+        value, gradient = -np.einsum("bn,bn->b", observed, f), np.empty(f.shape)
+        for point in range(len(f)):
+            table, _, expected = self._tabulate(f[point], weights[point])
+            value[point] += table[:, _WEIGHT] @ table[:, _LOG]
+            np.subtract(expected, observed[point], out=gradient[point])
+        return value, gradient
+
+    def shares(self, f: Array) -> Array:
+        """Return the loss of each row, with equal weights."""
+        return self.event * (self._tabulate(f, np.ones(len(f)))[0][self.slot, _LOG] - f)
+
+    def saturated(self, weights: Array) -> float:
+        """Return the loss when each slot's events outrank everything else at risk."""
+        table = self._tabulate(np.where(self.event, 0, -1e3), weights, np.ones_like(self.opens))[0]
+        return float(table[:, _WEIGHT] @ table[:, _LOG])
+
+    def hessian(self, f: Array, weights: Array) -> Hessian:
+        """Return the second derivative in f."""
+        table, risk, expected = self._tabulate(f, weights)
+        return _RiskSetHessian(expected[:, None], self, risk, table)
+
+    def log_hazard(self, f: Array, weights: Array) -> Array:
+        """Return the log cumulative hazard of f = 0 in each slot."""
+        table = self._tabulate(f, weights / weights.mean())[0]
+        return np.log(np.maximum(table[:, _HAZARD], 1e-300)) - table[:, _SHIFT]
+
+    def leads(self, f: Array) -> Array:
+        """Return by how much each event's f exceeds the largest and the smallest at risk."""
+        extremes = np.full((len(self.opens), 2), -np.inf)
+        np.maximum.at(extremes, self.slot, np.column_stack([f, -f]))
+        for stratum in np.split(extremes, np.flatnonzero(self.opens)):
+            stratum[::-1] = np.maximum.accumulate(stratum[::-1])
+        return (f[:, None] - extremes[self.slot] * [1, -1])[self.event]
+
+
+@dataclass
+class _RiskSetHessian(Hessian):
+    """Each event takes away the square of the mean of x over its risk set."""
+
+    sets: RiskSets
+    risk: Array
+    table: Array
+    coupled = True
+
+    def factor(self, x: Array, outputs: Array) -> Array:
+        sets = self.sets
+        order = np.argsort(-sets.slot)
+        x = np.require(x, np.float64, ("C", "W"))
+        return _risk_means(x, order, sets.slot, sets.event, self.risk, self.table)
+
+
+@jit
+def _tabulate(
+    slot: Array, event: Array, f: Array, weights: Array, opens: Array, efron: bool
+) -> tuple[Array, Array, Array]:
+    table, risk, expected = np.zeros((len(opens), 12)), np.zeros(len(f)), np.empty(len(f))
+    unit = _choose_units(slot, f, weights, opens, table)
+    for i in range(len(slot)):
+        t = slot[i]
+        if weights[i] > 0:
+            risk[i] = weights[i] * unit * np.exp(f[i] - table[t, _SHIFT])
+            table[t, _RISK] += risk[i]
+            table[t, _TIED_RISK] += risk[i] * event[i]
+            table[t, _WEIGHT] += weights[i] * event[i]
+            table[t, _COUNT] += event[i]
+    for t in range(len(opens) - 2, -1, -1):
+        table[t, _RISK] += table[t, _DECAY] * table[t + 1, _RISK]
+    for t in range(len(opens)):
+        count = table[t, _COUNT] if efron else min(table[t, _COUNT], 1.0)
+        for tie in range(int(count)):
+            gone = tie / count
+            rivals = table[t, _RISK] - gone * table[t, _TIED_RISK]
+            step = table[t, _WEIGHT] / (count * rivals)
+            table[t, _LOG] += (np.log(rivals) + table[t, _SHIFT]) / count
+            table[t, _HAZARD] += step
+            table[t, _RELIEF] += step * gone
+            table[t, _SQUARE] += step / rivals
+            table[t, _CROSS] += step / rivals * gone
+            table[t, _TIED] += step / rivals * gone * gone
+        if t:
+            table[t, _HAZARD] += table[t - 1, _DECAY] * table[t - 1, _HAZARD]
+    for i in range(len(slot)):
+        expected[i] = risk[i] * (table[slot[i], _HAZARD] - event[i] * table[slot[i], _RELIEF])
+    return table, risk, expected
+
+
+@jit
+def _choose_units(slot: Array, f: Array, weights: Array, opens: Array, table: Array) -> float:
+    """Fill in each slot's shift and decay, and return what brings the weights to a mean of 1."""
+    largest, count, total = np.full(len(opens), -1e300), 0, 0.0
+    for i in range(len(slot)):
+        if weights[i] > 0:
+            largest[slot[i]] = max(largest[slot[i]], f[i])
+            count, total = count + 1, total + weights[i]
+    for t in range(len(opens) - 1, -1, -1):
+        table[t, _SHIFT] = largest[t]
+        if t + 1 < len(opens) and not opens[t + 1]:
+            later = table[t + 1, _SHIFT]
+            if largest[t] < later + _HEADROOM:
+                table[t, _SHIFT], table[t, _DECAY] = later, 1.0
+            else:
+                table[t, _DECAY] = np.exp(later - largest[t])
+    return count / total
+
+
+@jit
+def _risk_means(
+    x: Array, order: Array, slot: Array, event: Array, risk: Array, table: Array
+) -> Array:
+    """Return one row per slot with events, and a second where Efron's correction applies."""
+    width = x.shape[1]
+    size = 0
+    for t in range(len(table)):
+        size += int(table[t, _SQUARE] > 0) + int(table[t, _TIED] > 0)
+    factor, at_risk, tied = np.empty((size, width)), np.zeros(width), np.zeros(width)
+    row, position = 0, 0
+    for t in range(len(table) - 1, -1, -1):
+        if table[t, _DECAY] != 1:
+            for j in range(width):
+                at_risk[j] *= table[t, _DECAY]
+        while position < len(order) and slot[order[position]] == t:
+            i = order[position]
+            position += 1
+            for j in range(width):
+                at_risk[j] += risk[i] * x[i, j]
+            if event[i] and table[t, _TIED] > 0:
+                for j in range(width):
+                    tied[j] += risk[i] * x[i, j]
+        if table[t, _SQUARE] > 0:
+            root = np.sqrt(table[t, _SQUARE])
+            cross = table[t, _CROSS] / root
+            for j in range(width):
+                factor[row, j] = root * at_risk[j] - cross * tied[j]
+            row += 1
+            if table[t, _TIED] > 0:
+                rest = np.sqrt(max(table[t, _TIED] - cross * cross, 0.0))
+                for j in range(width):
+                    factor[row, j] = rest * tied[j]
+                    tied[j] = 0.0
+                row += 1
+    return factor
