@@ -2,6 +2,7 @@
 
 from hoerl.kernels.base import Atom, Kernel, atom
 from hoerl.kernels.general import Gaussian, General, Laplacian, Linear, Matern, Polynomial, Radial
+from hoerl.kernels.given import Precomputed, Similarity
 
 __all__ = [
     "Atom",
@@ -12,6 +13,8 @@ __all__ = [
     "Linear",
     "Matern",
     "Polynomial",
+    "Precomputed",
     "Radial",
+    "Similarity",
     "atom",
 ]

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from hoerl.core.components import Component, literal
 from hoerl.core.errors import unknown
@@ -26,6 +26,16 @@ class Kernel(Component):
     def members(cls) -> dict[str, Any]:
         """Return the kernels that have a name in the text grammar."""
         return {name: kind for name, kind in super().members().items() if issubclass(kind, Atom)}
+
+    @property
+    def takes_objects(self) -> bool:
+        """Whether X is a sequence of any objects, and not a table."""
+        return any(atom.reads == "objects" for atom in self.atoms())
+
+    @property
+    def pairwise(self) -> bool:
+        """Whether X holds the kernel's values against the training rows."""
+        return any(atom.reads == "gram" for atom in self.atoms())
 
     def expand(self) -> tuple["Term", ...]:
         """Return this kernel as a sum of scaled products of atoms."""
@@ -80,6 +90,8 @@ class Atom(Kernel):
     A member is decorated ``@atom``; its ``__post_init__`` calls this one first.
     """
 
+    reads: ClassVar[str] = "table"  # or "gram", or "objects": what X is
+
     columns: tuple[str | int, ...] = ()
 
     def __post_init__(self) -> None:
@@ -128,6 +140,13 @@ class Sum(Kernel, name="sum"):
     """What ``+`` and ``*`` make of kernels: a sum of terms, with all brackets multiplied out."""
 
     terms: tuple[Term, ...]
+
+    def __post_init__(self) -> None:
+        if len({atom.reads for atom in self.atoms()}) > 1:
+            raise ValueError(
+                f"The kernels of {self} need different kinds of X. Combine them yourself, in one "
+                "precomputed Gram matrix or one similarity function."
+            )
 
     def __str__(self) -> str:
         return " + ".join(term.text() for term in self.terms)

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +12,36 @@ from hoerl.kernels.base import Atom, atom, check_positive
 from hoerl.kernels.distances import distances_l1, exp_in_place, half_squared_distances
 
 
+@atom
 class General(Atom, ABC):
     """A kernel defined by its Gram matrix. A new one needs ``gram`` and nothing else.
 
     It sees its own columns only: standardized if the model standardizes, and with an indicator
     for each level of a categorical column.
+
+    Parameters
+    ----------
+    *columns : str or int
+        Names or positions. None means all.
+    rank : int, "auto" or "exact", default "auto"
+        The number of landmarks that span the fit. "auto" is the exact fit while that is quick,
+        and else a rank that grows until held-out error stops improving.
+    landmarks : array-like, optional
+        The landmarks themselves: a matrix with the columns of X, or a list of row positions.
     """
+
+    rank: int | str = "auto"
+    landmarks: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        counted = isinstance(self.rank, Integral) and not isinstance(self.rank, bool)
+        if not (int(self.rank) > 0 if counted else self.rank in ("auto", "exact")):
+            raise ValueError(f"rank must be a count, 'auto' or 'exact', not {self.rank!r}.")
+        if self.landmarks is not None:
+            if self.rank != "auto":
+                raise ValueError("The landmarks set the rank: give rank= or landmarks=, not both.")
+            self.landmarks = _landmark_array(self.landmarks)
 
     @abstractmethod
     def gram(self, a: Array, b: Array) -> Array:
@@ -159,3 +184,14 @@ class Matern(Radial, name="matern"):
 
         r = np.clip(r, 10 ** (-200 / max(self.nu, 1)), 1e3)  # neither factor may overflow
         return 2 ** (1 - self.nu) / math.gamma(self.nu) * r**self.nu * kv(self.nu, r)
+
+
+def _landmark_array(given: Any) -> Array:
+    array = np.asarray(given)
+    kinds = {1: "iu", 2: "iufb"}.get(array.ndim, "")
+    if not (array.size and array.dtype.kind in kinds and np.isfinite(array).all()):
+        raise ValueError(
+            "landmarks must be a matrix of finite numbers with the columns of X, or a list of "
+            "row positions (use those if X has text columns)."
+        )
+    return array
