@@ -1,0 +1,1 @@
+"""Exact solvers for the losses with a kink: quantile and hinge."""

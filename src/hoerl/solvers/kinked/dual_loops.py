@@ -1,0 +1,233 @@
+"""The compiled loops of the solver on a Gram matrix.
+
+Both methods minimize ``a'Ga / 2 - t'a`` for a in a box, keeping ``F'a`` as it is, and keep
+``residual = t - Ga`` up to date.
+"""
+
+import numpy as np
+
+from hoerl.core.arrays import Array
+from hoerl.core.jit import jit
+
+
+@jit
+def gather(gram: Array, index: Array, size: int) -> Array:
+    """Return the block of ``gram`` at ``index``, padded with zeros to ``size``."""
+    block = np.empty((size, size))
+    for a in range(size):
+        known = len(index) if a < len(index) else 0
+        for b in range(known):
+            block[a, b] = gram[index[a], index[b]]
+        for b in range(known, size):
+            block[a, b] = 0.0
+    return block
+
+
+@jit
+def add_rows(total: Array, gram: Array, index: Array, factors: Array) -> None:
+    """Add ``factors @ gram[index]`` to ``total``, reading only the rows that count."""
+    for a in range(len(factors)):
+        factor, i = factors[a], index[a]
+        if factor != 0:
+            for j in range(len(total)):
+                total[j] += factor * gram[i, j]
+
+
+@jit
+def exchange_pairs(
+    gram: Array, residual: Array, a: Array, low: Array, high: Array, threshold: float, steps: int
+) -> int:
+    """Move two variables at a time, keeping the sum; return how many moves were made.
+
+    This is sequential minimal optimization: the worst variable takes the partner that gains most.
+    """
+    m = len(a)
+    diagonal, capped, floored = np.empty(m), np.empty(m), np.empty(m)
+    for k in range(m):
+        diagonal[k] = gram[k, k] * (1 + 1e-12) + 1e-100
+        capped[k] = 0.0 if a[k] < high[k] else np.inf
+        floored[k] = 0.0 if a[k] > low[k] else np.inf
+    gains = np.empty(m)
+    ranks = gains.view(np.int64)  # positive floats sort like their bits, which vectorizes
+    for step in range(steps):
+        i, top = 0, -np.inf
+        for k in range(m):
+            if residual[k] - capped[k] > top:
+                i, top = k, residual[k] - capped[k]
+        for k in range(m):
+            excess = top - residual[k] - floored[k]
+            excess = excess if excess > threshold else 0.0
+            gains[k] = excess * excess / abs(diagonal[i] + diagonal[k] - 2 * gram[i, k])
+        best = 0
+        for k in range(m):
+            best = max(best, (ranks[k] & -0x1000000) | k)
+        j = best & 0xFFFFFF
+        bottom = residual[j] + floored[j]
+        if not top - bottom > threshold:
+            return step
+        rise, drop = high[i] - a[i], a[j] - low[j]
+        move = min((top - bottom) / abs(diagonal[i] + diagonal[j] - 2 * gram[i, j]), rise, drop)
+        a[i] = high[i] if move == rise else a[i] + move
+        a[j] = low[j] if move == drop else a[j] - move
+        capped[i], floored[i] = (0.0 if a[i] < high[i] else np.inf), 0.0
+        capped[j], floored[j] = 0.0, (0.0 if a[j] > low[j] else np.inf)
+        for k in range(m):
+            residual[k] -= move * (gram[i, k] - gram[j, k])
+    return steps
+
+
+@jit
+def _forward(factor: Array, size: int, x: Array) -> None:
+    """Solve R'x = x in place, for the upper triangle R of ``factor``."""
+    for i in range(size):
+        x[i] /= factor[i, i]
+        value, row, rest = x[i], factor[i, i + 1 : size], x[i + 1 : size]
+        for j in range(len(row)):
+            rest[j] -= value * row[j]
+
+
+@jit
+def _backward(factor: Array, size: int, x: Array) -> None:
+    """Solve R x = x in place."""
+    for i in range(size - 1, -1, -1):
+        total, row, rest = 0.0, factor[i, i + 1 : size], x[i + 1 : size]
+        for j in range(len(row)):
+            total += row[j] * rest[j]
+        x[i] = (x[i] - total) / factor[i, i]
+
+
+@jit
+def _dot(a: Array, b: Array, size: int) -> float:
+    total = 0.0
+    for j in range(size):
+        total += a[j] * b[j]
+    return total
+
+
+@jit
+def _append(gram: Array, factor: Array, face: Array, size: int, jitter: float) -> None:
+    """Extend the factor by the variable ``face[size]``."""
+    column = np.empty(size)
+    for s in range(size):
+        column[s] = gram[face[size], face[s]]
+    _forward(factor, size, column)
+    for s in range(size):
+        factor[s, size] = column[s]
+    rest = gram[face[size], face[size]] - _dot(column, column, size)
+    factor[size, size] = np.sqrt(abs(rest + jitter) + jitter)
+
+
+@jit
+def _remove(factor: Array, face: Array, size: int, place: int) -> None:
+    """Take a variable out of the factor, restoring the triangle by rotations."""
+    for i in range(size):
+        tail = factor[i, max(place, i - 1) : size]
+        for j in range(len(tail) - 1):
+            tail[j] = tail[j + 1]
+    for i in range(place, size - 1):
+        face[i] = face[i + 1]
+        upper, lower = factor[i, i : size - 1], factor[i + 1, i : size - 1]
+        norm = np.sqrt(upper[0] ** 2 + lower[0] ** 2)
+        cos, sin = upper[0] / norm, lower[0] / norm
+        for j in range(len(upper)):
+            upper[j], lower[j] = cos * upper[j] + sin * lower[j], cos * lower[j] - sin * upper[j]
+
+
+@jit
+def _newton(
+    factor: Array, face: Array, size: int, free: Array, excess: Array, direction: Array
+) -> None:
+    """Set the Newton direction on the face, and take its best free functions out of ``excess``."""
+    q, m = free.shape
+    images, mixed = np.empty((q + 1, size)), np.empty((q + 1, m))
+    for c in range(q + 1):  # Gram-Schmidt in the metric of the inverse, ending with the excess
+        source = free[c] if c < q else excess
+        for k in range(m):
+            mixed[c, k] = source[k]
+        for s in range(size):
+            images[c, s] = source[face[s]]
+        _forward(factor, size, images[c])
+        for again in range(2 * c):
+            b = again % c
+            share = _dot(images[c], images[b], size) / _dot(images[b], images[b], size)
+            for s in range(size):
+                images[c, s] -= share * images[b, s]
+            for k in range(m):
+                mixed[c, k] -= share * mixed[b, k]
+    for k in range(m):
+        excess[k] = mixed[q, k]
+    for s in range(size):
+        direction[s] = images[q, s] if size > q else 0.0
+    _backward(factor, size, direction)
+
+
+@jit
+def _worst(excess: Array, a: Array, low: Array, high: Array, threshold: float) -> int:
+    """Return the variable that most wants to move and can, or -1."""
+    worst = -1
+    for k in range(len(a)):
+        if abs(excess[k]) > threshold and (a[k] < high[k] if excess[k] > 0 else a[k] > low[k]):
+            worst, threshold = k, abs(excess[k])
+    return worst
+
+
+@jit
+def walk_faces(
+    gram: Array,
+    excess: Array,
+    a: Array,
+    low: Array,
+    high: Array,
+    free: Array,
+    factor: Array,
+    face: Array,
+    size: int,
+    jitter: float,
+    threshold: float,
+    steps: int,
+) -> int:
+    """Minimize exactly on one face of the box after another; return the size of the last.
+
+    ``face[:size]`` lists the variables that may move, and ``factor`` has the Cholesky factor of
+    their Gram matrix plus ``jitter``, so that a singular direction simply runs to a bound. The
+    rows of ``free`` are independent on the face. ``excess`` is the residual less free functions.
+    """
+    m = len(a)
+    direction, change = np.empty(m), np.empty(m)
+    for _ in range(steps):
+        _newton(factor, face, size, free, excess, direction)
+        unsettled = 0.0
+        for s in range(size):
+            unsettled = max(unsettled, abs(excess[face[s]]))
+        if unsettled <= threshold or size == len(free):
+            face[size] = _worst(excess, a, low, high, max(threshold, unsettled))
+            if face[size] < 0 or size == len(factor):
+                break
+            _append(gram, factor, face, size, jitter)
+            size += 1
+            _newton(factor, face, size, free, excess, direction)
+        change.fill(0.0)
+        add_rows(change, gram, face, direction[:size])
+        slope = bend = largest = 0.0
+        for s in range(size):
+            slope += direction[s] * excess[face[s]]
+            bend += direction[s] * change[face[s]]
+            largest = max(largest, abs(direction[s]))
+        if not slope > 0:
+            break
+        step, blocker = (slope / bend if bend > 0 else np.inf), -1
+        for s in range(size):
+            room = (high[face[s]] if direction[s] > 0 else low[face[s]]) - a[face[s]]
+            if abs(direction[s]) > 1e-12 * largest and room / direction[s] < step:
+                step, blocker = room / direction[s], s
+        for s in range(size):
+            k = face[s]
+            a[k] = min(max(a[k] + step * direction[s], low[k]), high[k])
+        for k in range(m):
+            excess[k] -= step * change[k]
+        if blocker >= 0:
+            k = face[blocker]
+            a[k] = high[k] if direction[blocker] > 0 else low[k]
+            _remove(factor, face, size, blocker)
+            size -= 1
+    return size

@@ -1,0 +1,87 @@
+"""One column of a kinked loss, as arrays.
+
+The loss is the sum over rows of ``max(low * u, high * u)`` with ``u = target - f``. Its dual has
+one variable for each row, between ``low`` and ``high``, and inside only at the kink, where u = 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hoerl.core.arrays import Array
+from hoerl.core.jit import jit
+from hoerl.losses.kinked import KinkedLoss
+
+_AT_BOUND = 1e-9  # a dual variable this near a bound, as a share of its range, is on it
+
+
+class Kinks(NamedTuple):
+    """Where each row's loss bends, and its slopes on either side, weights included."""
+
+    target: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def split(
+        cls, loss: KinkedLoss, y: Array, weights: Array, offset: Array | None
+    ) -> list["Kinks"]:
+        """Return the problem of each column of f."""
+        share = (weights / weights.sum())[:, None]
+        low, high = loss.slopes(y)
+        target = y if offset is None else y - offset
+        parts = np.broadcast_arrays(target, low * share, high * share)
+        return [
+            cls(*(np.array(part[:, k], dtype=float) for part in parts))
+            for k in range(loss.outputs(y))
+        ]
+
+    def take(self, rows: Array | slice) -> "Kinks":
+        """Return some rows."""
+        return Kinks(self.target[rows], self.low[rows], self.high[rows])
+
+    def centred(self) -> tuple["Kinks", float]:
+        """Return the problem that is left by the best constant, and that constant."""
+        order = np.argsort(self.target)
+        slope = np.cumsum((self.high - self.low)[order]) - self.high.sum()
+        first = int(np.argmax((slope >= 0) & (self.high > self.low)[order]))
+        constant = float(self.target[order[first]])
+        return self._replace(target=self.target - constant), constant
+
+    def loss(self, residual: Array) -> float:
+        """Return the loss at these residuals."""
+        return _loss(residual, self.low, self.high)
+
+    def slack(self, residual: Array, dual: Array) -> float:
+        """Return the rows' part of the duality gap."""
+        return max(self.loss(residual) - float(dual @ residual), 0.0)
+
+    def shifts(self, residual: Array, dual: Array) -> tuple[float, float]:
+        """Return the least and greatest constant that, added to f, agrees with ``dual``.
+
+        They are in the wrong order unless ``dual`` is optimal.
+        """
+        return _shifts(residual, dual, self.low, self.high)
+
+    def middle_shift(self, residual: Array, dual: Array) -> float:
+        """Return the middle of ``shifts``: either end would favour one of two equal classes."""
+        ends = [end for end in self.shifts(residual, dual) if abs(end) < np.inf]
+        return sum(ends) / max(len(ends), 1)
+
+
+@jit
+def _loss(residual: Array, low: Array, high: Array) -> float:
+    total = 0.0
+    for i in range(len(residual)):
+        total += max(low[i] * residual[i], high[i] * residual[i])
+    return total
+
+
+@jit
+def _shifts(residual: Array, dual: Array, low: Array, high: Array) -> tuple[float, float]:
+    least, greatest = -np.inf, np.inf
+    for i in range(len(residual)):
+        margin = _AT_BOUND * (high[i] - low[i])
+        least = max(least, residual[i] if dual[i] < high[i] - margin else -np.inf)
+        greatest = min(greatest, residual[i] if dual[i] > low[i] + margin else np.inf)
+    return least, greatest
