@@ -57,10 +57,14 @@ class Component(Record):
         texts = {key: literal(value) for key, value in self.get_params().items()}
         return [f"{key}={text}" for key, text in texts.items() if text != literal(defaults[key])]
 
+    @property
+    def label(self) -> str:
+        """The name in the grammar, or that of the class for a user's own."""
+        return getattr(self, "name", type(self).__name__)
+
     def __str__(self) -> str:
         arguments = self.arguments()
-        name = getattr(self, "name", type(self).__name__)
-        return f"{name}({', '.join(arguments)})" if arguments else name
+        return f"{self.label}({', '.join(arguments)})" if arguments else self.label
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(self.arguments())})"

@@ -1,6 +1,6 @@
 """Messages that name the cause and the remedy."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -17,3 +17,17 @@ def check_choice(kind: str, name: object, valid: Collection[str]) -> None:
     """Refuse anything but one of the ``valid`` names."""
     if not isinstance(name, str) or name not in valid:
         raise unknown(kind, name, valid)
+
+
+def position_of(column: str, names: Sequence[str]) -> int:
+    """Find a column by its exact name or, failing that, ignoring case, spaces and underscores."""
+    if column in names:
+        return names.index(column)
+
+    def plain(name: str) -> str:
+        return "".join(name.casefold().replace("_", " ").split())
+
+    matches = [position for position, name in enumerate(names) if plain(name) == plain(column)]
+    if len(matches) != 1:
+        raise unknown("column", column, names)
+    return matches[0]

@@ -1,0 +1,94 @@
+"""The one place where a user's arrays become checked training rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hoerl.core.arrays import Array
+from hoerl.design.columns import Columns, Table, check_finite
+from hoerl.design.rows import Block, MemoryRows, Rows
+from hoerl.losses.base import Loss
+
+
+@dataclass
+class Sample:
+    """Training rows, whose blocks hold tables, with what their columns mean.
+
+    Attributes
+    ----------
+    columns : Columns
+    rows : Rows
+        Without those of zero weight.
+    loss : Loss
+        With its data-dependent defaults filled in.
+    outputs : int
+        The number of functions to fit.
+    """
+
+    columns: Columns
+    rows: Rows
+    loss: Loss
+    outputs: int
+
+    @classmethod
+    def of(
+        cls, table: Table, y: Any, loss: Loss, weights: Any = None, offset: Any = None
+    ) -> "Sample":
+        """Check the arguments of a fit."""
+        n = table.shape[0]
+        block = Block.of(table, loss.response(per_row(y, "y", n)), relative_weights(weights, n))
+        outputs = loss.outputs(block.y)
+        block = replace(block, offset=offsets(offset, n, outputs))
+        if not block.weights.all():
+            block = block.rows(np.flatnonzero(block.weights))
+        return cls(table.columns, MemoryRows(block), loss.adapted(block.y, block.weights), outputs)
+
+
+def per_row(values: Any, name: str, n: int) -> Array:
+    """Return finite numbers, one or several for each of ``n`` rows, with shape (n, K)."""
+    if values is None:
+        raise ValueError(f"This model requires {name} to be passed, but the target {name} is None.")
+    if np.ma.is_masked(values):
+        values = np.ma.filled(values.astype(np.float64), np.nan)
+    array = np.asarray(values.toarray() if sparse.issparse(values) else values)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must be real.")
+    try:
+        array = np.array(array, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers, with none missing: {error}.") from None
+    if array.ndim not in (1, 2) or len(array) != n or not array.size:
+        raise ValueError(f"{name} has shape {array.shape}, but X has {n} rows; give one per row.")
+    check_finite(array, name)
+    return array.reshape(n, -1)
+
+
+def relative_weights(given: Any, n: int) -> Array:
+    """Return weights scaled so that the positive ones average 1."""
+    if given is None:
+        return np.ones(n)
+    weights = per_row(np.full(n, given) if np.isscalar(given) else given, "sample_weight", n)
+    if weights.shape[1] != 1:
+        raise ValueError(f"sample_weight has shape {weights.shape}; give one weight per row.")
+    weights = weights.ravel()
+    if (weights < 0).any():
+        row = int(np.argmax(weights < 0))
+        raise ValueError(
+            f"sample_weight is negative in row {row} ({weights[row]:g}). Use 0 to leave a row out."
+        )
+    if not weights.any():
+        raise ValueError("Every sample weight is zero; at least one must be positive.")
+    weights /= weights.max()
+    return weights * (np.count_nonzero(weights) / weights.sum())
+
+
+def offsets(given: Any, n: int, outputs: int) -> Array | None:
+    """Return an offset with shape (n, outputs)."""
+    if given is None:
+        return None
+    offset = per_row(given, "offset", n)
+    if offset.shape[1] not in (1, outputs):
+        raise ValueError(f"offset has {offset.shape[1]} columns, but the model has {outputs}.")
+    return np.ascontiguousarray(np.broadcast_to(offset, (n, outputs)))
