@@ -1,0 +1,1 @@
+"""Arrays in, certified path out. One algorithm a file; ``table`` chooses among them."""

@@ -1,0 +1,290 @@
+"""The exact minimizer of a quadratic plus a separable penalty, from its Gram matrix.
+
+A coefficient is *active* while it is away from the kink at zero and from its bounds. Among the
+active ones the objective is a quadratic, solved with a Cholesky factor that gains and loses rows as
+the set changes, so correlation costs nothing. Each move stops where a coefficient reaches a kink or
+a bound, so the objective never rises.
+
+The factor is of the Gram matrix plus a tiny multiple of its diagonal. Dependent columns then give a
+long step along their null direction, which the same stopping rule turns into an exchange.
+"""
+
+import numpy as np
+
+from hoerl.core.arrays import Array
+from hoerl.core.jit import jit
+from hoerl.core.parallel import checkpoint
+from hoerl.penalties.separable import Separable
+
+_JITTER = 1e-12
+_ROUNDING = 2e-14  # a pull below this share of the terms that make it up is noise
+_WORK_PER_CALL = 2e8  # Python regains control this often, for Ctrl-C
+
+
+class ActiveSet:
+    """Holds the factor between solves."""
+
+    def __init__(self, gram: Array, penalty: Separable) -> None:
+        size = len(gram)
+        self.gram, self.penalty = gram, penalty
+        self.factor = np.empty((size, size))  # only the leading block is ever touched
+        self.order = np.empty(size, dtype=np.int64)
+        self.count, self.factored_lam = 0, -1.0
+
+    def solve(self, linear: Array, lams: Array, start: Array) -> Array:
+        """Return the (L, m) minimizers of b'Gb/2 - linear'b + lam * penalty."""
+        linear, lams = np.array(linear), np.array(lams, dtype=np.float64)
+        path = np.empty((len(lams), len(start)))
+        coef, done = np.array(start), 0
+        while done < len(lams):
+            checkpoint()
+            state = self.factor, self.order, self.count, self.factored_lam
+            done, self.count, self.factored_lam = _follow(
+                self.gram, linear, lams, *self.penalty.arrays, coef, path, done, *state
+            )
+        return path
+
+
+@jit
+def _follow(
+    gram: Array,
+    linear: Array,
+    lams: Array,
+    l1: Array,
+    l2: Array,
+    lower: Array,
+    upper: Array,
+    coef: Array,
+    path: Array,
+    done: int,
+    factor: Array,
+    order: Array,
+    count: int,
+    factored_lam: float,
+) -> tuple[int, int, float]:
+    """Fill ``path`` from position ``done`` on, until it is full or enough work has been done."""
+    m = len(coef)
+    size, threshold, ridge = np.empty(m), np.empty(m), np.empty(m)
+    pull, side, urge = np.empty(m), np.zeros(m), np.empty(m)
+    residual, step = np.empty(m), np.empty(m)
+    active = np.zeros(m, dtype=np.bool_)
+    curved, pull_scale, work = False, 0.0, 0.0
+    for j in range(m):
+        size[j] = np.sqrt(gram[j, j])
+        curved = curved or l2[j] > 0
+        if size[j] > 0 and abs(linear[j]) > pull_scale * size[j]:
+            pull_scale = abs(linear[j]) / size[j]
+
+    while done < len(lams) and work < _WORK_PER_CALL:
+        lam = lams[done]
+        if curved and lam != factored_lam:
+            count = 0
+        factored_lam = lam
+        # The path is piecewise linear, so its last two points foretell most of the changes.
+        ahead = 0.0
+        if done >= 2 and lams[done - 1] != lams[done - 2]:
+            ahead = (lam - lams[done - 1]) / (lams[done - 1] - lams[done - 2])
+        for j in range(m):
+            threshold[j], ridge[j], b = lam * l1[j], lam * l2[j], coef[j]
+            if 0 < ahead < 2:
+                b += ahead * (b - path[done - 2, j])
+                b = b if b * coef[j] > 0 else 0.0
+            b = lower[j] if b < lower[j] else upper[j] if b > upper[j] else b
+            if size[j] == 0 and threshold[j] + ridge[j] == 0:
+                b = lower[j] if lower[j] > 0 else upper[j] if upper[j] < 0 else 0.0
+                active[j] = False
+            else:
+                active[j] = lower[j] < b < upper[j] and (b != 0 or threshold[j] == 0)
+            coef[j], side[j] = b, 1.0 if b > 0 else -1.0
+        count = _refresh(gram, ridge, factor, order, count, active)
+
+        idle = 0
+        for _ in range(100 + 2 * m):
+            noise = _ROUNDING * (pull_scale + _descend(gram, linear, ridge, size, coef, pull))
+            unsettled, violators = False, 0
+            for j in range(m):
+                urge[j], b = 0.0, coef[j]
+                floor = noise * size[j] + _ROUNDING * (threshold[j] + ridge[j] * abs(b))
+                if active[j]:
+                    unsettled = unsettled or abs(pull[j] - threshold[j] * side[j]) > floor
+                    continue
+                rise = pull[j] - (threshold[j] if b >= 0 else -threshold[j])
+                fall = -pull[j] - (threshold[j] if b <= 0 else -threshold[j])
+                if b < upper[j] and rise > floor:
+                    urge[j], side[j] = rise, 1.0 if b >= 0 else -1.0
+                elif b > lower[j] and fall > floor:
+                    urge[j], side[j] = fall, 1.0 if b > 0 else -1.0
+                if urge[j] > 0:
+                    urge[j] /= np.sqrt(gram[j, j] + ridge[j]) + 1e-300
+                    violators += 1
+            idle = 0 if violators else idle + 1
+            if not (violators or unsettled) or idle > 3:
+                break
+            for _ in range(violators if violators < 8 + count // 2 else 8 + count // 2):
+                best = 0
+                for j in range(m):
+                    if urge[j] > urge[best]:
+                        best = j
+                active[best], urge[best] = True, 0.0
+            count = _refresh(gram, ridge, factor, order, count, active)
+            for j in range(m):
+                residual[j] = pull[j] - threshold[j] * side[j]
+
+            while count:
+                for a in range(count):
+                    step[a] = residual[order[a]]
+                _substitute(factor, count, step)
+                work += count * (count + m)
+                length = _move(order, count, step, side, threshold, lower, upper, coef, active)
+                if length == 1:
+                    break
+                for j in range(m):
+                    residual[j] *= 1 - length
+                count = _refresh(gram, ridge, factor, order, count, active)
+        for j in range(m):
+            path[done, j] = coef[j]
+        done += 1
+    return done, count, factored_lam
+
+
+@jit
+def _descend(
+    gram: Array, linear: Array, ridge: Array, size: Array, coef: Array, pull: Array
+) -> float:
+    """Set ``pull`` to the negative gradient of the smooth part; return the size of its terms."""
+    m, magnitude = len(coef), 0.0
+    for j in range(m):
+        pull[j] = linear[j] - ridge[j] * coef[j]
+    for j in range(m):
+        b = coef[j]
+        if b != 0:
+            magnitude += abs(b) * size[j]
+            row = gram[j]
+            for i in range(m):
+                pull[i] -= b * row[i]
+    return magnitude
+
+
+@jit
+def _move(
+    order: Array,
+    count: int,
+    step: Array,
+    side: Array,
+    threshold: Array,
+    lower: Array,
+    upper: Array,
+    coef: Array,
+    active: Array,
+) -> float:
+    """Go along ``step`` as far as the first kink or bound; return the share that was taken."""
+    length = 1.0
+    for moving in range(2):
+        for a in range(count):
+            j, d = order[a], step[a]
+            wall = upper[j] if d > 0 else lower[j]
+            if threshold[j] > 0 and d * side[j] < 0 and wall * side[j] < 0:
+                wall = 0.0
+            room = (wall - coef[j]) / d if d != 0 else 2.0
+            if not moving:
+                length = room if room < length else length
+            elif room <= length and length < 1:
+                coef[j], active[j] = wall, False
+            else:
+                coef[j] += length * d
+    return length
+
+
+@jit
+def _substitute(factor: Array, count: int, vector: Array) -> None:
+    """Overwrite ``vector`` with the solution of L L' x = vector."""
+    for i in range(count):
+        row, total = factor[i], 0.0
+        for k in range(i):
+            total += row[k] * vector[k]
+        vector[i] = (vector[i] - total) / row[i]
+    for i in range(count - 1, -1, -1):
+        row = factor[i]
+        x = vector[i] / row[i]
+        vector[i] = x
+        for k in range(i):
+            vector[k] -= x * row[k]
+
+
+@jit
+def _refresh(
+    gram: Array, ridge: Array, factor: Array, order: Array, count: int, active: Array
+) -> int:
+    """Make the factor that of the ``active`` features; return how many there are."""
+    for position in range(count - 1, -1, -1):
+        if not active[order[position]]:
+            _remove(factor, order, count, position)
+            count -= 1
+    present = np.zeros(len(active), dtype=np.bool_)
+    for a in range(count):
+        present[order[a]] = True
+    total = count
+    for j in range(len(active)):
+        if active[j] and not present[j]:
+            order[total] = j
+            total += 1
+
+    for a in range(count, total):
+        row, source = factor[a], gram[order[a]]
+        for k in range(a + 1):
+            row[k] = source[order[k]]
+    while count < total:
+        # Four new rows share each pass over the old ones.
+        shared = count if total - count >= 4 else 0
+        if shared:
+            _eliminate_four(factor, count)
+        for a in range(count, count + 4 if shared else count + 1):
+            row = factor[a]
+            for i in range(shared, a):
+                old, dot = factor[i], 0.0
+                for k in range(i):
+                    dot += old[k] * row[k]
+                row[i] = (row[i] - dot) / old[i]
+            pivot = row[a] + ridge[order[a]]
+            jitter = _JITTER * pivot + 1e-300
+            for k in range(a):
+                pivot -= row[k] * row[k]
+            row[a] = np.sqrt(pivot + jitter if pivot > 0 else jitter)
+        count += 4 if shared else 1
+    return total
+
+
+@jit
+def _eliminate_four(factor: Array, count: int) -> None:
+    """Forward-substitute the four rows that follow the first ``count``."""
+    a, b, c, d = factor[count], factor[count + 1], factor[count + 2], factor[count + 3]
+    for i in range(count):
+        old = factor[i]
+        dot_a = dot_b = dot_c = dot_d = 0.0
+        for k in range(i):
+            x = old[k]
+            dot_a += x * a[k]
+            dot_b += x * b[k]
+            dot_c += x * c[k]
+            dot_d += x * d[k]
+        inverse = 1 / old[i]
+        a[i], b[i] = (a[i] - dot_a) * inverse, (b[i] - dot_b) * inverse
+        c[i], d[i] = (c[i] - dot_c) * inverse, (d[i] - dot_d) * inverse
+
+
+@jit
+def _remove(factor: Array, order: Array, count: int, position: int) -> None:
+    """Delete one row, and restore the triangle with Givens rotations."""
+    cosine, sine = np.empty(count), np.empty(count)
+    for i in range(position, count - 1):
+        order[i] = order[i + 1]
+        row, below = factor[i], factor[i + 1]
+        for k in range(position):
+            row[k] = below[k]
+        carried = below[position]
+        for k in range(position, i):
+            x = below[k + 1]
+            row[k] = cosine[k] * carried + sine[k] * x
+            carried = cosine[k] * x - sine[k] * carried
+        row[i] = np.sqrt(carried * carried + below[i + 1] * below[i + 1])
+        cosine[i], sine[i] = carried / row[i], below[i + 1] / row[i]

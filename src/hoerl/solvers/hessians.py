@@ -1,0 +1,102 @@
+"""The curvature of a quadratic, as a Gram matrix or as the columns whose products it holds."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hoerl.core.arrays import Array
+from hoerl.design.base import Design
+from hoerl.design.sparse import SparseDesign
+from hoerl.solvers.problem import Scaling
+
+
+class Hessian(ABC):
+    """A positive semi-definite matrix H, of side ``size``."""
+
+    @property
+    def size(self) -> int:
+        return len(self.diagonal)
+
+    @property
+    @abstractmethod
+    def diagonal(self) -> Array:
+        """Return the diagonal of H."""
+
+    @abstractmethod
+    def times(self, coef: Array) -> Array:
+        """Return H @ coef for coef of shape (size, K)."""
+
+    @abstractmethod
+    def block(self, index: Array) -> Array:
+        """Return the square block of some features as a dense array."""
+
+
+@dataclass
+class GramHessian(Hessian):
+    """H itself, in C order."""
+
+    matrix: Array
+
+    @property
+    def diagonal(self) -> Array:
+        return self.matrix.diagonal().copy()
+
+    def times(self, coef: Array) -> Array:
+        return self.matrix @ coef
+
+    def block(self, index: Array) -> Array:
+        return self.matrix if len(index) == self.size else self.matrix[np.ix_(index, index)]
+
+
+@dataclass
+class ColumnHessian(Hessian):
+    """H = S S' - shift shift', where S has a row per feature: a C-ordered or a CSR array.
+
+    The shift centres sparse features without filling them in.
+    """
+
+    features: Any
+    shift: Array
+
+    @classmethod
+    def of(cls, design: Design, weights: Array, scaling: Scaling) -> "ColumnHessian":
+        """Return Z' diag(weights) Z for Z = (X - center) * gain, center being 0 or the mean."""
+        if not weights.all():
+            kept = np.flatnonzero(weights)
+            design, weights = design.rows(kept), weights[kept]
+        root = np.sqrt(weights)
+        if isinstance(design, SparseDesign):
+            S = design.by_column.T
+            values = S.data * root[S.indices] * np.repeat(scaling.gain, np.diff(S.indptr))
+            shift = scaling.center * scaling.gain * np.sqrt(weights.sum())
+            return cls(sparse.csr_array((values, S.indices, S.indptr), shape=S.shape), shift)
+        features = np.subtract(design.dense().T, scaling.center[:, None], order="C")
+        features *= scaling.gain[:, None]
+        features *= root
+        return cls(features, np.zeros(len(features)))
+
+    @cached_property
+    def diagonal(self) -> Array:
+        S = self.features
+        squares = S.power(2).sum(axis=1) if sparse.issparse(S) else np.einsum("ij,ij->i", S, S)
+        return np.maximum(squares - self.shift**2, 0.0)
+
+    def times(self, coef: Array) -> Array:
+        return self.features @ (self.features.T @ coef) - np.outer(self.shift, self.shift @ coef)
+
+    def block(self, index: Array) -> Array:
+        chosen, shift = self.features[index], self.shift[index]
+        gram = chosen @ chosen.T
+        return (gram.toarray(order="C") if sparse.issparse(gram) else gram) - np.outer(shift, shift)
+
+
+def prefers_gram(design: Design) -> bool:
+    """Say whether the Gram matrix of all these features is cheaper to work with than they are."""
+    n, m = design.shape
+    if isinstance(design, SparseDesign):
+        return m <= 400 or m * m <= 4 * design.matrix.nnz
+    return m <= max(1000, 1.25 * n)

@@ -1,0 +1,90 @@
+"""The one table that chooses a solver. It also gives the refusals and the matrix in the docs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hoerl.core.errors import check_choice
+from hoerl.solvers.problem import PathSolver, Problem
+from hoerl.solvers.quadratic import load
+
+CRITERIA = ("aic", "bic", "ebic")
+TUNINGS = ("cv", "loo", "gcv", "reml", *CRITERIA)
+
+_LARGEST_FACTORIZED = 4000  # the side of a dense system that sparse data may turn into
+
+
+@dataclass(frozen=True)
+class Route:
+    """A solver and the problems that it takes.
+
+    Attributes
+    ----------
+    solver : str
+        The value of ``solver=`` that asks for it.
+    code : str
+        ``"module:class"`` of its ``PathSolver``, imported on use.
+    losses, penalties : tuple of str
+        Their kinds.
+    tunings : tuple of str
+        The first is what ``tuning="auto"`` means.
+    suits : callable
+        Whether ``solver="auto"`` should take it for a problem that it can solve.
+    """
+
+    solver: str
+    code: str
+    losses: tuple[str, ...]
+    penalties: tuple[str, ...]
+    tunings: tuple[str, ...] = ("cv", *CRITERIA)
+    suits: Callable[[Problem], bool] = lambda problem: True
+
+    def start(self, problems: list[Problem], tol: float) -> PathSolver:
+        return load(self.code)(problems, tol)
+
+
+def _can_factorize(problem: Problem) -> bool:
+    rows = problem.rows
+    return not rows.is_sparse or min(rows.shape) <= _LARGEST_FACTORIZED
+
+
+def _ridge(solver: str, code: str) -> Route:
+    tunings = ("loo", "cv", "gcv", "reml", *CRITERIA)
+    return Route(solver, f"ridge:{code}", ("quadratic",), ("ridge",), tunings, _can_factorize)
+
+
+# "auto" takes the first route that fits and suits.
+ROUTES = (
+    _ridge("auto", "RidgePath"),
+    _ridge("cholesky", "CholeskyRidge"),
+    _ridge("qr", "QRRidge"),
+    _ridge("svd", "SVDRidge"),
+    Route("active_set", "least_squares:LeastSquaresPath", ("quadratic",), ("ridge", "lasso")),
+)
+
+
+def routes_for(loss: str, penalty: str) -> list[Route]:
+    """Return the routes that take these kinds of loss and penalty."""
+    return [route for route in ROUTES if loss in route.losses and penalty in route.penalties]
+
+
+def choose(problem: Problem, solver: str = "auto", tuning: str = "auto") -> Route:
+    """Return the route for a problem, or refuse it with the nearest thing that works."""
+    check_choice("solver", solver, dict.fromkeys(route.solver for route in ROUTES))
+    check_choice("tuning", tuning, ("auto", *TUNINGS))
+    loss, penalty = problem.loss, problem.penalty
+    model = f"the loss {loss.label} with the penalty {penalty.label}"
+    routes = routes_for(loss.kind, penalty.kind)
+    if not routes:
+        others = dict.fromkeys(p for r in ROUTES if loss.kind in r.losses for p in r.penalties)
+        raise ValueError(f"No solver fits {model}. This loss works with: {', '.join(others)}.")
+    if solver != "auto":
+        names = ", ".join(dict.fromkeys(["auto", *(route.solver for route in routes)]))
+        routes = [route for route in routes if route.solver == solver]
+        if not routes:
+            raise ValueError(f"solver={solver!r} does not fit {model}. Choose from: {names}.")
+    if tuning != "auto":
+        names = ", ".join(dict.fromkeys(name for route in routes for name in route.tunings))
+        routes = [route for route in routes if tuning in route.tunings]
+        if not routes:
+            raise ValueError(f"tuning={tuning!r} does not apply to {model}. Choose from: {names}.")
+    return next((route for route in routes if route.suits(problem)), routes[0])
