@@ -1,0 +1,1 @@
+"""The public entry points: thin scikit-learn classes, and ``path``."""

@@ -1,0 +1,130 @@
+"""What all estimators share: reading input, holding a fit, and showing its attributes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hoerl.core import parallel
+from hoerl.core.arrays import Array
+from hoerl.core.grammar import resolve
+from hoerl.core.progress import showing
+from hoerl.design.columns import Columns, Table
+from hoerl.design.sample import Sample, offsets
+from hoerl.estimators.scoring import resolve_scoring
+from hoerl.losses import Loss
+from hoerl.penalties import Penalty
+from hoerl.spaces.choice import fit_model, resolve_kernel, warn_if_uncertified
+from hoerl.spaces.fit import Fit
+from hoerl.tuning.settings import Settings
+
+
+class Estimator(BaseEstimator, ABC):
+    """Holds ``columns_`` and ``fit_``. The other fitted attributes are read from the fit."""
+
+    columns_: Columns
+    fit_: Fit
+    n_jobs: int | None
+    progress: bool | str
+
+    def __getattr__(self, name: str) -> Any:
+        if name.endswith("_") and not name.startswith("_") and "fit_" in vars(self):
+            attributes = self._attributes()
+            if name[:-1] in attributes:
+                return attributes[name[:-1]]
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __dir__(self) -> list[str]:
+        fitted = [f"{name}_" for name in self._attributes()] if "fit_" in vars(self) else []
+        return [*super().__dir__(), *fitted]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "fit_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments unchanged, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _attributes(self) -> dict[str, Any]:
+        """Return the fitted attributes, in scikit-learn's shapes."""
+        return self.fit_.attributes()
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Limit threads and show progress. A fit that fails leaves the estimator as it was."""
+        before = dict(vars(self))
+        try:
+            with parallel.using(self.n_jobs), showing(self.progress):
+                yield
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    def _learn_table(self, X: Any) -> Table:
+        table = Table.of(X)
+        self.columns_ = table.columns
+        self.n_features_in_ = table.columns.count
+        vars(self).pop("feature_names_in_", None)
+        if not isinstance(X, Table):
+            validate_data(self, X, skip_check_array=True)
+        return table
+
+    def _table(self, X: Any) -> Table:
+        check_is_fitted(self)
+        if not isinstance(X, Table):
+            if getattr(X, "ndim", 2) != 2:
+                Table.of(X)  # explains how to reshape
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return self.columns_.encode(X)
+
+    def _settings(self, X: Any, y: Any, sample: Sample, **resolved: Any) -> Settings:
+        """Gather the options that this estimator has."""
+        options = {f.name: vars(self)[f.name] for f in fields(Settings) if f.name in vars(self)}
+        cv, rows = options.get("cv"), X.shape[0] if hasattr(X, "shape") else len(X)
+        if hasattr(cv, "split") and not isinstance(cv, str):
+            options["cv"] = list(cv.split(X.values if isinstance(X, Table) else X, y))
+        elif isinstance(cv, Iterator):
+            options["cv"] = list(cv)
+        options["scoring"] = resolve_scoring(options.get("scoring"), self, sample.loss, X, y)
+        return Settings(**options | resolved, given_rows=rows)
+
+    def _adopt(self, fit: Fit, tol: float) -> None:
+        self.fit_ = fit
+        warn_if_uncertified(fit.gap, fit.worst_gap, tol)
+
+    def _function(self, X: Any, offset: Any = None) -> Array:
+        """Return f at new rows, with shape (n, K)."""
+        table = self._table(X)
+        with parallel.using(self.n_jobs):
+            f = self.fit_.function(table)
+        return f if offset is None else f + offsets(offset, *f.shape)
+
+    @abstractmethod
+    def _outputs(self, loss: Loss, f: Array) -> dict[str, Array]:
+        """Return what each predicting method gives for f with shape (n, K), by method name."""
+
+
+class Supervised(Estimator, ABC):
+    """An estimator made of a loss, a penalty and a kernel."""
+
+    loss: Any
+    penalty: Any
+    kernel: Any
+
+    def _fit(self, X: Any, y: Any, response: Any, sample_weight: Any, offset: Any) -> None:
+        """Fit ``response``, which is y as numbers. Splitters and scorers see y as it was given."""
+        loss, penalty = resolve(self.loss, Loss), resolve(self.penalty, Penalty)
+        kernel = resolve_kernel(self.kernel)
+        sample = Sample.of(self._learn_table(X), response, loss, sample_weight, offset)
+        settings = self._settings(X, y, sample, penalty=penalty, kernel=kernel)
+        self._adopt(fit_model(sample, settings), settings.tol)

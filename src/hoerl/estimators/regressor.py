@@ -1,0 +1,142 @@
+"""Regression with any loss, penalty and kernel."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from hoerl.core.arrays import Array
+from hoerl.estimators.base import Estimator, Supervised
+from hoerl.losses import Loss
+
+
+class BaseRegressor(RegressorMixin, Estimator):
+    """Predicts on the scale of y, in the shape that y had."""
+
+    flat_: bool  # y was a vector
+
+    def _attributes(self) -> dict[str, Any]:
+        attributes = super()._attributes()
+        if self.flat_ and len(attributes["intercept"]) == 1:
+            attributes["intercept"] = float(attributes["intercept"][0])
+            attributes |= {k: attributes[k][0] for k in ("coef", "dual_coef") if k in attributes}
+        return attributes
+
+    def _shaped(self, values: Array) -> Array:
+        return values[:, 0] if self.flat_ and values.shape[1] == 1 else values
+
+    def _outputs(self, loss: Loss, f: Array) -> dict[str, Array]:
+        return {"predict": self._shaped(loss.mean(f))}
+
+    def predict(self, X: Any, offset: Any = None, return_std: bool = False) -> Any:
+        """Return the fitted function on the scale of y.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n, columns)
+        offset : array-like of shape (n,), optional
+            Added to f, as in `fit`.
+        return_std : bool, default False
+            Also return the posterior standard error of f (kernel and spline models).
+        """
+        f = self._function(X, offset)
+        predictions = self._outputs(self.fit_.loss, f)["predict"]
+        if not return_std:
+            return predictions
+        return predictions, self._shaped(self.fit_.standard_error(self._table(X)))
+
+
+class Regressor(BaseRegressor, Supervised):
+    """Minimize sum_i w_i loss(y_i, f(x_i)) / sum_i w_i + lam * penalty(f), and tune ``lam``.
+
+    Parameters
+    ----------
+    loss : str or Loss, default "squared"
+    penalty : str or Penalty, default "ridge"
+    kernel : str or Kernel, optional
+        The space that f lies in. Without one, f is linear.
+    lam : "auto", float or sequence of float, default "auto"
+        A number fixes it, a sequence is the grid to tune over, and "auto" builds the grid.
+    bound : float, optional
+        The constraint form instead: ‖b‖₁ ≤ bound, or ‖b‖² ≤ bound for ridge, standardized.
+    tuning : {"auto", "cv", "loo", "gcv", "reml", "aic", "bic", "ebic"}, default "auto"
+        "auto" is "loo" for least-squares ridge, "reml" for splines with a likelihood, and otherwise
+        10-fold "cv".
+    cv : int, splitter, list of (train, test), or a fold label per row, optional
+        Setting it selects ``tuning="cv"``.
+    scoring : str or callable, optional
+        One of hoerl's scores or any scikit-learn scorer. By default, the loss's own.
+    rule : {"min", "1se"}, default "min"
+        The best ``lam``, or the largest within one standard error of it.
+    refit : bool or "relax", default False
+        Refit the selected features unpenalized; "relax" tunes a blend of the two fits.
+    standardize : bool, default True
+        Scale columns to unit variance, in each training fold, before the penalty sees them.
+    fit_intercept : bool, default True
+    solver : str, default "auto"
+    tol : float, default 1e-6
+        The largest acceptable ``gap_``.
+    n_jobs : int, optional
+        Threads. By default, the cores that the process may use.
+    random_state : int, Generator or None, default 0
+        Seeds the folds and any sampling.
+    progress : bool or "auto", default "auto"
+        "auto" shows a bar after two seconds, on a terminal or in a notebook.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (features,) or (responses, features)
+        In the units of the data.
+    intercept_ : float or ndarray of shape (responses,)
+    coef_names_ : ndarray of str
+    lam_, df_, objective_ : float
+    gap_ : float
+        The duality gap, which bounds the distance to the optimum, over the intercept-only loss.
+    solver_ : str
+    path_ : Path
+    """
+
+    def __init__(
+        self,
+        loss: Any = "squared",
+        penalty: Any = "ridge",
+        kernel: Any = None,
+        *,
+        lam: Any = "auto",
+        bound: float | None = None,
+        tuning: str = "auto",
+        cv: Any = None,
+        scoring: Any = None,
+        rule: str = "min",
+        refit: bool | str = False,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        progress: bool | str = "auto",
+    ) -> None:
+        self._store(locals())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Minimize the objective, tuning whatever was left to tune.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n, columns)
+        y : array-like of shape (n,) or (n, responses)
+        sample_weight : array-like of shape (n,), optional
+            Relative weights: 2 repeats a row and 0 drops it.
+        offset : array-like of shape (n,), optional
+            A known part of f.
+        """
+        with self._fitting():
+            self.flat_ = np.asarray(y).ndim == 1
+            self._fit(X, y, y, sample_weight, offset)
+        return self

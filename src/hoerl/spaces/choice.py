@@ -1,0 +1,38 @@
+"""Which procedure fits a model, by its kernel."""
+
+import warnings
+from typing import Any
+
+from hoerl.core.grammar import resolve
+from hoerl.design.sample import Sample
+from hoerl.spaces.fit import Fit
+from hoerl.spaces.linear import fit_linear
+from hoerl.tuning.settings import Settings
+
+
+def resolve_kernel(given: Any) -> Any:
+    """Return a kernel object, importing the kernels only if there is one."""
+    if given is None:
+        return None
+    from hoerl.kernels import Kernel
+
+    return resolve(given, Kernel)
+
+
+def fit_model(sample: Sample, settings: Settings) -> Fit:
+    """Fit and tune in the space that the settings name."""
+    return fit_linear(sample, settings)
+
+
+def warn_if_uncertified(gap: float, worst_gap: float, tol: float) -> None:
+    """Warn, once for a whole call, about fits that missed ``tol``."""
+    if worst_gap <= tol and gap <= tol:
+        return
+    from sklearn.exceptions import ConvergenceWarning
+
+    if gap <= tol:
+        outcome = f"Some fits on the path stopped at a gap of {worst_gap:.1e} and were passed over"
+    else:
+        outcome = f"The fit stopped at a gap of {gap:.1e}"
+    message = f"{outcome}; tol is {tol:.1e}. A larger lam, or standardize=True, makes it easier."
+    warnings.warn(message, ConvergenceWarning, stacklevel=3)

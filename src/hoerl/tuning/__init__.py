@@ -1,0 +1,1 @@
+"""Choosing lam: folds, scores, leave-one-out and information criteria."""

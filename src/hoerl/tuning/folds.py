@@ -1,0 +1,125 @@
+"""Which rows are held out together."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from hoerl.core.arrays import Array
+from hoerl.design.rows import NEVER_HELD_OUT, Block, MemoryRows, Rows
+from hoerl.tuning.settings import Settings
+
+DEFAULT_FOLDS = 10
+_FOLDS_AT_ONCE = 20  # each keeps a Gram matrix
+
+
+@dataclass
+class Round:
+    """Rows labelled with folds, and the fits to make on them. None is the fit to all rows."""
+
+    rows: Rows
+    held_out: list[int | None]
+
+
+def rounds(rows: Rows, settings: Settings, classes: Array | None = None) -> Iterator[Round]:
+    """Yield the work of cross-validation. The first fit of the first round is that to all rows.
+
+    Folds that divide the rows among them share passes over the data. Any other split is a round of
+    its own. ``classes`` are what automatic folds are stratified by.
+    """
+    block = rows.whole()
+    plan = _plan(block, settings, classes)
+    if isinstance(plan, list):
+        yield Round(rows, [None])
+        for train, test in plan:
+            labels = np.repeat([NEVER_HELD_OUT, 0], [len(train), len(test)])
+            both = replace(block.rows(np.concatenate([train, test])), fold=labels)
+            yield Round(MemoryRows(both, 1), [0])
+        return
+    total = int(plan.max()) + 1
+    for first in range(0, total, _FOLDS_AT_ONCE):
+        count = min(_FOLDS_AT_ONCE, total - first)
+        labels = np.where((plan >= first) & (plan < first + count), plan - first, NEVER_HELD_OUT)
+        everything: list[int | None] = [] if first else [None]
+        yield Round(MemoryRows(replace(block, fold=labels), count), [*everything, *range(count)])
+
+
+def _plan(block: Block, settings: Settings, classes: Array | None) -> Array | list[tuple]:
+    """Return a fold label per row or, where there is none, (train, test) pairs of positions."""
+    cv, n = settings.cv, len(block)
+    if cv is None or isinstance(cv, Integral):
+        count = min(DEFAULT_FOLDS, n) if cv is None else int(cv)
+        if not 2 <= count <= n:
+            raise ValueError(
+                f"Cannot make {max(count, 2) if cv is None else count} folds of {n} sample(s): "
+                "there must be at least 2, and a row for each. Change cv, or fix lam."
+            )
+        return automatic_folds(n, count, seed_of(settings.random_state), classes)
+
+    given = settings.given_rows or n
+    if not (np.iterable(cv) and not isinstance(cv, str)):
+        raise ValueError(
+            f"cv must be a count, a splitter, a list of splits or a label per row, not {cv!r}."
+        )
+    if isinstance(cv, list | tuple) and len(cv) and not np.isscalar(cv[0]):
+        return _from_splits(cv, block.index, given)
+    labels = np.asarray(cv)
+    if labels.shape != (given,):
+        raise ValueError(f"cv has {labels.size} fold labels, but X has {given} rows.")
+    labels = np.unique(labels[block.index], return_inverse=True)[1]
+    if not labels.any():
+        raise ValueError("cv puts every row in the same fold; it needs at least two.")
+    return labels
+
+
+def _from_splits(splits: Any, index: Array, given: int) -> Array | list[tuple]:
+    position = np.full(given, -1)
+    position[index] = np.arange(len(index))
+    try:
+        pairs = [(position[train], position[test]) for train, test in splits]
+    except (IndexError, TypeError, ValueError) as error:
+        raise ValueError(f"cv must hold (train, test) pairs of row numbers: {error}.") from None
+    pairs = [(train[train >= 0], test[test >= 0]) for train, test in pairs]
+    pairs = [(train, test) for train, test in pairs if len(train) and len(test)]
+    if not pairs:
+        raise ValueError("No split of cv has weight in both its training and its test rows.")
+    labels = np.full(len(index), NEVER_HELD_OUT)
+    for fold, (train, test) in enumerate(pairs):
+        divides = (np.bincount(np.concatenate([train, test]), minlength=len(index)) == 1).all()
+        if not divides or (labels[test] != NEVER_HELD_OUT).any():
+            return pairs
+        labels[test] = fold
+    return labels
+
+
+def seed_of(random_state: Any) -> int:
+    """Return one integer from any of the forms of ``random_state``."""
+    if isinstance(random_state, Integral):
+        return int(random_state) % 2**32
+    return int(np.random.default_rng(random_state).integers(2**32))
+
+
+def automatic_folds(n: int, count: int, seed: int, classes: Array | None = None) -> Array:
+    """Return balanced fold labels, stratified by ``classes``."""
+    if classes is None:
+        return deal(np.arange(n), n, count, seed)
+    labels, start = np.empty(n, dtype=np.intp), 0
+    for members in (np.flatnonzero(classes == value) for value in np.unique(classes)):
+        labels[members] = (start + deal(np.arange(len(members)), len(members), count, seed)) % count
+        start += len(members)
+    return labels
+
+
+def deal(ranks: Array, total: int, count: int, seed: int) -> Array:
+    """Deal each run of ``count`` rows, out of ``total``, to the folds from a random one onwards.
+
+    A label depends on the row's rank alone, so it is the same however the rows are stored.
+    """
+    runs = ranks // count
+    mixed = (runs.astype(np.uint64) + np.uint64((seed + 1) << 31)) * np.uint64(0x9E3779B97F4A7C15)
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(multiplier)
+    turn = (mixed >> np.uint64(33)).astype(np.intp) * (runs < total // count)
+    return (ranks + turn) % count
