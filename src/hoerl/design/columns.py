@@ -1,7 +1,7 @@
 """What the columns of an input mean, and its conversion to one table of numbers."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from hoerl.core.records import Record
 from hoerl.design import frames
 
 UNSEEN = -1  # the code of a level that training did not have
+MISSING_LEVEL = "(missing)"
 
 
 @dataclass
@@ -28,12 +29,15 @@ class Columns(Record, tag="columns"):
         The levels of each categorical column, by position. A table holds their index.
     dates : list of int
         The positions of dates and durations. A table holds days (since 1970).
+    fills : ndarray or None
+        If missing values are imputed, what a table holds in their place in each column.
     """
 
     count: int
     labels: list[str] | None = None
     levels: dict[int, list[str]] = field(default_factory=dict)
     dates: list[int] = field(default_factory=list)
+    fills: Array | None = None
 
     @property
     def names(self) -> list[str]:
@@ -54,16 +58,20 @@ class Columns(Record, tag="columns"):
             raise ValueError(f"X has {found.count} columns, but the model has {self.count}.")
         for position in found.levels.keys() - self.levels.keys():
             raise ValueError(f"Column {self.names[position]!r} holds text, but was numeric in fit.")
-        _check_finite(values, self)
+        _check_finite(values, self, may_lack=self.fills is not None)
         if self.levels:
             values = np.array(values.toarray() if sparse.issparse(values) else values, np.float64)
         for position in self.levels:
-            values[:, position] = self._recode(position, values[:, position], found)
+            present = ~np.isnan(values[:, position])
+            values[present, position] = self._recode(position, values[present, position], found)
+        if self.fills is not None:
+            values = filled(values, self.fills)
         return Table(values, self)
 
     def _recode(self, position: int, column: Array, found: "Columns") -> Array:
         if position in found.levels:
-            seen, codes = found.levels[position], column.astype(np.intp)
+            used, codes = np.unique(column.astype(np.intp), return_inverse=True)
+            seen = [found.levels[position][code] for code in used]
         else:
             numbers, codes = np.unique(column, return_inverse=True)
             seen = [frames.level_name(number) for number in numbers]
@@ -80,16 +88,20 @@ class Columns(Record, tag="columns"):
 
 @dataclass
 class Table:
-    """Rows of input as numbers: a dense array, which is never written to, or a CSC array."""
+    """Rows of input as numbers: a dense array, which is never written to, or a CSC array.
+
+    Where training values were imputed, ``observed`` has them as they came, with NaN.
+    """
 
     values: Any
     columns: Columns
+    observed: Any = None
 
     @classmethod
-    def of(cls, X: Any) -> "Table":
-        """Read training rows, learning what their columns are."""
+    def of(cls, X: Any, may_lack: bool = False) -> "Table":
+        """Read training rows, learning what their columns are. ``may_lack`` lets NaN through."""
         values, columns = _read(X)
-        _check_finite(values, columns)
+        _check_finite(values, columns, may_lack)
         return cls(values, columns)
 
     @property
@@ -97,7 +109,27 @@ class Table:
         return self.values.shape
 
     def rows(self, index: Array | slice) -> "Table":
-        return Table(self.values[index], self.columns)
+        observed = None if self.observed is None else self.observed[index]
+        return Table(self.values[index], self.columns, observed)
+
+    def imputed(self, weights: Array) -> "Table":
+        """Fill missing numbers with weighted means, and give missing categories a level."""
+        values = self.values if self.observed is None else self.observed
+        gaps = _gaps(values)
+        lacking = np.flatnonzero(np.ones(len(weights)) @ gaps)
+        seen = weights.sum() - weights @ gaps
+        totals = weights @ filled(values, np.zeros(self.columns.count))
+        fills = np.divide(
+            totals, seen, out=np.zeros_like(totals), where=seen > 1e-9 * weights.sum()
+        )
+        levels = dict(self.columns.levels)
+        for position, names in levels.items():
+            if position in lacking and MISSING_LEVEL not in names:
+                levels[position] = names = [*names, MISSING_LEVEL]
+            fills[position] = names.index(MISSING_LEVEL) if MISSING_LEVEL in names else UNSEEN
+        columns = replace(self.columns, levels=levels, fills=fills)
+        depends_on_rows = not levels.keys() >= set(lacking)
+        return Table(filled(values, fills), columns, values if depends_on_rows else None)
 
     def column(self, position: int) -> Array:
         """Return one column as a float64 vector."""
@@ -135,11 +167,31 @@ def _matrix(X: Any) -> Any:
     return np.asarray(X, dtype=np.float32 if np.can_cast(X.dtype, np.float32) else np.float64)
 
 
-def _check_finite(values: Any, columns: Columns) -> None:
+def _gaps(values: Any) -> Any:
+    if sparse.issparse(values):
+        return sparse.csc_array(
+            (np.isnan(values.data), values.indices, values.indptr), values.shape
+        )
+    return np.isnan(values)
+
+
+def filled(values: Any, fills: Array) -> Any:
+    """Return values with each NaN replaced by the fill of its column."""
+    if sparse.issparse(values):
+        by_entry = np.repeat(fills, np.diff(values.indptr))
+        entries = np.where(np.isnan(values.data), by_entry, values.data)
+        return sparse.csc_array((entries, values.indices, values.indptr), values.shape)
+    gaps = np.isnan(values)
+    return np.where(gaps, fills, values) if gaps.any() else values
+
+
+def _check_finite(values: Any, columns: Columns, may_lack: bool) -> None:
     with np.errstate(all="ignore"):
         totals = np.ones(values.shape[0], values.dtype) @ values  # one pass, and no temporary
     for position in np.flatnonzero(~np.isfinite(totals)):
-        check_finite(Table(values, columns).column(position), f"Column {columns.names[position]!r}")
+        column = Table(values, columns).column(position)
+        column = np.where(np.isnan(column), 0, column) if may_lack else column
+        check_finite(column, f"Column {columns.names[position]!r}")
 
 
 def check_finite(values: Array, name: str) -> None:

@@ -1,0 +1,154 @@
+"""What a column of a file holds: numbers, dates, categories, or nothing to learn from."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from hoerl.core.arrays import Array
+from hoerl.io import dates
+from hoerl.io.cells import TRUTH, is_missing
+from hoerl.io.source import Source
+
+_EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
+_FEW_LEVELS = 12  # up to here, "10 mg" and "20 mg" are doses to compare, not misread numbers
+_PROBED_LEVELS = 1000
+_WHOLE = re.compile(r"-?\d+\.0+")
+_DECORATED = re.compile(
+    r"[-−–+(<>~=\"' ]*[$€£¥]? ?[-−]?\d+(?:[.,:'\s]\d+)*[\"')-]*\s?(?:[%$€£¥]|°?[^\W\d_]{1,4})?"
+)
+
+
+@dataclass
+class Column:
+    """A column as floats: numbers, days since 1970, or positions in ``levels``; NaN if missing."""
+
+    values: Array
+    kind: str = "number"
+    levels: list[str] = field(default_factory=list)
+    date_order: str = ""
+
+
+def read_columns(source: Source, wanted: Sequence[int], as_text: Collection[int]) -> list[Column]:
+    """Read columns, each as its cells demand unless it is one of ``as_text``.
+
+    One pass serves a clean file. A column whose later cells belie its first ones is read again.
+    """
+    first = [source.text_sql(c) if c in as_text else _likely_sql(source, c) for c in wanted]
+    cells = dict(zip(wanted, source.fetch(first), strict=True))
+    if again := [column for column in wanted if np.ma.is_masked(cells[column])]:
+        cells.update(zip(again, source.fetch([source.number_sql(c) for c in again]), strict=True))
+    columns = []
+    for position in wanted:
+        values = np.asarray(cells.pop(position))
+        if values.dtype != object and not np.isinf(values).any():
+            columns.append(Column(values))
+            continue
+        if values.dtype != object:
+            (values,) = source.fetch([source.text_sql(position)])
+        text = categories(values)
+        columns.append(text if position in as_text else _judged(source, position, text))
+    return columns
+
+
+def _likely_sql(source: Source, column: int) -> str:
+    sample = source.sample(column)
+    others = [cell for cell in sample if not source.dialect.is_number(cell)]
+    if not others:
+        return source.quick_number_sql(column)
+    words = sum(not is_missing(cell) and cell.strip().lower() not in TRUTH for cell in others)
+    return source.text_sql(column) if 2 * words > len(sample) else source.number_sql(column)
+
+
+def categories(cells: Array) -> Column:
+    """Return text cells as categories, without the spaces around them."""
+    seen: dict[str, int] = {}
+    first = np.fromiter((seen.setdefault(cell, len(seen)) for cell in cells), np.intp, len(cells))
+    names = [None if is_missing(cell) else _level(cell) for cell in seen]
+    levels = sorted({name for name in names if name is not None})
+    code: dict[str | None, int] = {level: position for position, level in enumerate(levels)}
+    values = np.array([code.get(name, np.nan) for name in names], dtype=np.float64)
+    return Column(values[first], "category", levels)
+
+
+def _level(cell: str) -> str:
+    text = unicodedata.normalize("NFC", cell.strip())
+    return text.partition(".")[0] if _WHOLE.fullmatch(text) else text
+
+
+def _judged(source: Source, position: int, text: Column) -> Column:
+    """Tell true categories from dates, and from numbers with faults."""
+    present = text.values[~np.isnan(text.values)].astype(np.intp)
+    counts = np.bincount(present, minlength=len(text.levels))
+    probed = np.argsort(-counts, kind="stable")[:_PROBED_LEVELS]
+    if len(text.levels) > _PROBED_LEVELS:
+        probed = np.union1d(probed[:100], np.arange(0, len(counts), len(counts) // _PROBED_LEVELS))
+
+    def share(test: Callable[[str], object]) -> float:
+        passed = [bool(test(text.levels[level])) for level in probed]
+        return counts[probed][passed].sum() / counts[probed].sum()
+
+    dialect = source.dialect
+    if share(lambda level: dates.parse_date(level, "dmy") or dates.parse_date(level, "mdy")) > 0.5:
+        return as_dates(source, position, text, dialect.date_order)
+    numeric = share(lambda level: dialect.is_number(level) or dialect.remedy(level))
+    if numeric >= 0.5 or (len(text.levels) > _FEW_LEVELS and share(_DECORATED.fullmatch) > 0.8):
+        refuse_unreadable(source, position, source.fetch([source.number_sql(position)])[0], True)
+    return text
+
+
+def refuse_unreadable(
+    source: Source, position: int, numbers: Array, may_be_text: bool = False, first_row: int = 0
+) -> None:
+    """Name the first cell that is neither a number nor missing."""
+    bad = np.flatnonzero(np.isinf(numbers))
+    if not len(bad):
+        return
+    row = first_row + int(bad[0])
+    more = f" ({len(bad):,} such cells)" if len(bad) > 1 else ""
+    if options := source.dialect.remedy(source.cell(row, position)):
+        remedy = f"If it is one, give {options}."
+    elif may_be_text:
+        remedy = "Correct it, or name the column in --drop or --categorical."
+    else:
+        remedy = "Correct it."
+    raise source.mistake(row, position, f"is not a finite number{more}. {remedy}")
+
+
+def as_dates(
+    source: Source,
+    position: int,
+    text: Column,
+    order: str | None,
+    likely: str = "",
+    first_row: int = 0,
+) -> Column:
+    """Read text as dates. If it is ambiguous, the order is the ``likely`` one, or an error."""
+
+    def row_of(levels: list[int]) -> int:
+        return first_row + int(np.argmax(np.isin(text.values, levels)))
+
+    readings = dates.readings(text.levels, order)
+    chosen = likely if likely in readings else next(iter(readings))
+    moments = readings[chosen]
+    if unread := [level for level, moment in enumerate(moments) if moment is None]:
+        like = f"in the order {chosen}" if chosen else "like the rest of its column"
+        raise source.mistake(row_of(unread), position, f"is not a date {like}. Correct it.")
+    if len(readings) > 1 and likely not in readings:
+        pairs = enumerate(zip(*readings.values(), strict=True))
+        raise source.mistake(
+            row_of([level for level, (one, other) in pairs if one != other]),
+            position,
+            "could have the day or the month first. Give `--date-order dmy` or `--date-order mdy`.",
+        )
+    days = [(moment - _EPOCH) / _DAY for moment in moments if moment is not None]
+    return Column(looked_up(text, days), "date", date_order=chosen)
+
+
+def looked_up(text: Column, per_level: Sequence[float]) -> Array:
+    """Return the number of each row's level, and NaN for a row without one."""
+    codes = np.nan_to_num(text.values, nan=len(per_level)).astype(np.intp)
+    return np.array([*per_level, np.nan])[codes]

@@ -1,0 +1,242 @@
+"""Training data from a file: which columns play which part, and which rows are used."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from hoerl.core.arrays import Array
+from hoerl.core.errors import check_choice
+from hoerl.design.columns import Columns, Table
+from hoerl.io import screening
+from hoerl.io.cells import TRUTH
+from hoerl.io.columns import Column, looked_up, read_columns
+from hoerl.io.origin import Origin
+from hoerl.io.source import Source
+
+_YES_NO = {**TRUTH, "yes": 1, "no": 0}
+
+
+@dataclass
+class Selection:
+    """The columns that a user asks for. Each entry is a name, a list of them, or a pattern.
+
+    Attributes
+    ----------
+    roles : dict
+        The columns that are not features, such as ``{"target": ["y"], "weights": ["w"]}``.
+    features, drop, categorical : list of str
+        No ``features`` means every other column that is not an identifier.
+    needed : list of str
+        Names that the model mentions. They are features, under this spelling.
+    missing : {"error", "drop", "impute"}
+    """
+
+    roles: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    features: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    needed: Sequence[str] = ()
+    missing: str = "error"
+
+
+@dataclass
+class Dataset:
+    """The rows to fit. ``kept`` has the position of each in the source."""
+
+    source: Source
+    table: Table
+    roles: dict[str, dict[int, Column]]
+    kept: Array
+    origin: Origin
+
+    def place(self, row: int) -> str:
+        """Return where one of the rows to fit is in the file."""
+        return self.source.place(int(self.kept[min(row, len(self.kept) - 1)]))
+
+    def numbers(self, role: str, hint: str = "") -> Array | None:
+        """Return the columns of a role as a vector or matrix, or None if it has none."""
+        vectors = [
+            self._number(c, column, role, hint) for c, column in self.roles.get(role, {}).items()
+        ]
+        if not vectors:
+            return None
+        return vectors[0] if len(vectors) == 1 else np.column_stack(vectors)
+
+    def _number(self, position: int, column: Column, role: str, hint: str) -> Array:
+        if column.kind != "category" or role in ("strata", "folds"):
+            return column.values
+        values = looked_up(column, [_YES_NO.get(level.lower(), np.nan) for level in column.levels])
+        if np.isnan(values).any():
+            row = int(self.kept[np.argmax(np.isnan(values))])
+            raise self.source.mistake(
+                row, position, f"is text, but the {role} must be a number.{hint}"
+            )
+        return values
+
+    def labels(self, role: str) -> Array:
+        """Return the one column of a role as class labels: text, or integers where they are."""
+        column, *others = self.roles[role].values()
+        if others:
+            raise ValueError(f"A classifier takes one {role} column. Fit one model for each.")
+        if column.kind == "category":
+            return np.array(column.levels, dtype=object)[column.values.astype(np.intp)]
+        return column.values if (column.values % 1).any() else column.values.astype(np.int64)
+
+
+def positions(source: Source, entries: Iterable[str]) -> list[int]:
+    """Return the columns that entries name: whole, between commas, or by ``*`` and ``?``."""
+    found: list[int] = []
+    for entry in entries:
+        for name in [entry] if source.find(entry) is not None else entry.split(","):
+            pattern = name.strip().casefold().replace("[", "[[]")
+            matches = []
+            if source.find(name) is None:
+                known = enumerate(source.names)
+                matches = [c for c, other in known if fnmatchcase(other.casefold(), pattern)]
+            found += matches or [source.position(name)]
+    return list(dict.fromkeys(found))
+
+
+def read_dataset(source: Source, selection: Selection) -> Dataset:
+    """Read the training rows, refusing whatever would have to be guessed."""
+    check_choice("--missing", selection.missing, ("error", "drop", "impute"))
+    roles = {role: positions(source, names) for role, names in selection.roles.items() if names}
+    assigned = list(dict.fromkeys(c for columns in roles.values() for c in columns))
+    candidates, insisted = _candidates(source, selection, assigned)
+    as_text = set(positions(source, selection.categorical))
+    for position in as_text - {*candidates, *assigned}:
+        raise ValueError(f"--categorical names {source.names[position]!r}, which is not in use.")
+    as_text.update(c for c in roles.get("target", []) if _holds_truth(source, c))
+    wanted = candidates + assigned
+    columns = dict(zip(wanted, read_columns(source, wanted, as_text), strict=True))
+    total = len(columns[wanted[0]].values)
+    if not total:
+        raise ValueError(f"{source.label} has no rows.")
+    screening.refuse_totals(source, columns)
+
+    origin = Origin(total, notes=list(source.notes))
+    origin.roles = {role: [source.names[c] for c in found] for role, found in roles.items()}
+    features = _screened(source, columns, candidates, insisted | as_text, origin)
+    kept = _complete_rows(source, columns, features, assigned, selection.missing)
+    origin.rows, origin.dropped = len(kept), total - len(kept)
+    if origin.dropped:
+        columns = {position: _subset(columns[position], kept) for position in features + assigned}
+    names = list(source.names)
+    for name in selection.needed:
+        names[source.position(name)] = name
+    table = _table([names[c] for c in features], [columns.pop(c) for c in features], origin)
+    by_role = {role: {c: columns[c] for c in found} for role, found in roles.items()}
+    return Dataset(source, table, by_role, kept, origin)
+
+
+def _holds_truth(source: Source, column: int) -> bool:
+    return any(cell.strip().lower() in TRUTH for cell in source.sample(column))
+
+
+def _candidates(
+    source: Source, selection: Selection, assigned: Collection[int]
+) -> tuple[list[int], set[int]]:
+    """Return the columns that may be features, and those of them that the user named."""
+    chosen = positions(source, selection.features)
+    needed = [source.position(name) for name in selection.needed]
+    spelled_out = (name for entry in selection.features for name in [entry, *entry.split(",")])
+    insisted = {c for name in spelled_out if (c := source.find(name)) is not None}.union(needed)
+    for position in insisted.intersection(assigned):
+        raise ValueError(f"{source.names[position]!r} cannot be a feature: it has another part.")
+    excluded = {*assigned, *positions(source, selection.drop)}
+    candidates = [c for c in chosen or range(len(source.names)) if c not in excluded]
+    for position in set(needed).difference(candidates):
+        raise ValueError(f"The model needs {source.names[position]!r}; keep it among the features.")
+    if not candidates:
+        raise ValueError(f"No column of {source.label} is left as a feature.")
+    return candidates, insisted
+
+
+def _screened(
+    source: Source,
+    columns: Mapping[int, Column],
+    candidates: Sequence[int],
+    insisted: Collection[int],
+    origin: Origin,
+) -> list[int]:
+    """Return the features, and record in ``origin`` why the other candidates are not."""
+    features = []
+    for position in candidates:
+        reason = screening.why_useless(source, position, columns[position])
+        if reason is None or position in insisted:
+            features.append(position)
+        elif reason != "empty" or position not in source.unnamed:
+            origin.left_out[source.names[position]] = reason
+    if not features:
+        reasons = "; ".join(f"{name!r}: {why}" for name, why in list(origin.left_out.items())[:5])
+        raise ValueError(f"{source.label} has no features ({reasons}). Name them in --features.")
+    return features
+
+
+def _complete_rows(
+    source: Source,
+    columns: Mapping[int, Column],
+    features: list[int],
+    assigned: list[int],
+    missing: str,
+) -> Array:
+    """Return the rows to use. A target or weight is never imputed, so its row is dropped."""
+    absent = np.zeros(len(columns[features[0]].values), dtype=bool)
+    counts = {}
+    for position in assigned if missing == "impute" else sorted(features + assigned):
+        gaps = np.isnan(columns[position].values)
+        if gaps.any():
+            counts[position] = np.count_nonzero(gaps)
+            absent |= gaps
+    if counts and (missing == "error" or absent.all()):
+        worst = sorted(counts, key=counts.__getitem__, reverse=True)
+        each = ", ".join(f"{counts[c]:,} in {source.names[c]!r}" for c in worst[:5])
+        total = sum(counts.values())
+        remedy = "Give `--missing drop` or `--missing impute`."
+        if absent.all():
+            remedy = "No row is complete: use --drop on such columns, or `--missing impute`."
+        raise ValueError(
+            f"{source.label} has {total:,} missing value{'s' * (total > 1)} ({each}"
+            f"{', ...' * (len(worst) > 5)}), the first on {source.place(int(np.argmax(absent)))}. "
+            + remedy
+        )
+    return np.flatnonzero(~absent)
+
+
+def _subset(column: Column, rows: Array) -> Column:
+    """Return some rows of a column, with only the levels that they have."""
+    column.values = column.values[rows]
+    if column.levels:
+        used = np.unique(column.values[~np.isnan(column.values)]).astype(np.intp)
+        column.values = looked_up(column, np.searchsorted(used, range(len(column.levels))).tolist())
+        column.levels = [column.levels[code] for code in used]
+    return column
+
+
+def _table(names: list[str], columns: list[Column], origin: Origin) -> Table:
+    """Move the columns into one matrix, freeing each as it goes."""
+    values = np.empty((origin.rows, len(columns)), order="F")
+    described = Columns(len(names), names)
+    for position, (name, column) in enumerate(zip(names, columns, strict=True)):
+        values[:, position], column.values = column.values, np.empty(0)
+        if gaps := np.count_nonzero(np.isnan(values[:, position])):
+            origin.imputed[name] = int(gaps)
+        if column.kind == "category":
+            described.levels[position] = column.levels
+            origin.notes += _near_duplicates(name, column.levels)
+        elif column.kind == "date":
+            described.dates.append(position)
+            if column.date_order:
+                origin.date_orders[name] = column.date_order
+    return Table(values, described)
+
+
+def _near_duplicates(name: str, levels: Sequence[str]) -> list[str]:
+    """Case can matter (genotypes Aa and aa), so such levels are pointed out, not merged."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        if (other := seen.setdefault(level.casefold(), level)) != level:
+            return [f"In {name!r}, {other!r} and {level!r} are different levels."]
+    return []

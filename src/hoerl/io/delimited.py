@@ -1,0 +1,169 @@
+"""CSV and its relatives.
+
+DuckDB reads strictly, since its lenient mode drops cells. A file with anything that it cannot take
+(a title, mixed line ends, stray separators) is first copied without it, by a pass that also names
+the line of any true fault.
+"""
+
+import bz2
+import csv
+import gzip
+import itertools
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import duckdb
+
+from hoerl.io.cells import Dialect, quoted
+from hoerl.io.layout import Line, find_layout, records
+from hoerl.io.source import SAMPLE_ROWS, Source, path_sql
+
+_HEAD_CHARACTERS = 2**21
+_ENCODING_HINT = "Name its encoding with --encoding, such as cp1252, latin-1 or utf-16."
+
+
+def _open_zip(path: Path, mode: str, encoding: str) -> IO[str]:
+    members = [member for member in zipfile.Path(path).iterdir() if member.is_file()]
+    if len(members) != 1:
+        raise zipfile.BadZipFile(f"it holds {len(members)} files, not one")
+    return members[0].open("r", encoding=encoding)
+
+
+_OPENERS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _open_zip,
+}
+
+
+class DelimitedSource(Source):
+    """A text table. Every column reaches SQL as text."""
+
+    def __init__(self, path: Path, label: str, dialect: Dialect, scratch: Path) -> None:
+        super().__init__(label, dialect, scratch)
+        self._original = self._unpacked(path) if path.suffix.lower() == ".zst" else path
+        layout = find_layout(self._head(), dialect)
+        if layout is None:
+            raise ValueError(f"{label} is empty.")
+        self._layout, self._path, self._is_tidy = layout, self._original, False
+        self._take_header(layout.header)
+        if not layout.rows:
+            raise ValueError(f"{label} has a header but no rows.")
+        packed = self._original.suffix.lower() in _OPENERS and self._original.suffix != ".gz"
+        if layout.header.above or layout.separator == " " or dialect.encoding != "utf-8" or packed:
+            self._tidy()
+
+    def _unpacked(self, path: Path) -> Path:
+        """Undo Zstandard, which only DuckDB can."""
+        plain = self.scratch / "unpacked.csv"
+        whole_lines = "delim '\x02', quote '', escape '', header false"
+        try:
+            self.connection.execute(
+                f"COPY (FROM read_csv({path_sql(path)}, auto_detect = false, compression = 'zstd', "
+                "columns = {'line': 'VARCHAR'}, delim = '\x02', quote = '', escape = '', "
+                f"header = false)) TO {quoted(plain)} ({whole_lines})"
+            )
+        except duckdb.Error as error:
+            super().recover(error)
+        return plain
+
+    def _lines(self) -> Iterator[str]:
+        opener = _OPENERS.get(self._original.suffix.lower(), open)
+        encoding = self.dialect.encoding
+        try:
+            with opener(self._original, "rt", encoding=encoding) as text:
+                yield text.readline().removeprefix("\ufeff")
+                yield from text
+        except UnicodeError:
+            raise ValueError(f"{self.label} is not {encoding} text. {_ENCODING_HINT}") from None
+        except LookupError:
+            raise ValueError(f"Unknown encoding {encoding!r}. {_ENCODING_HINT}") from None
+        except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+            raise ValueError(f"Cannot read {self.label}: {error}.") from None
+
+    def _head(self) -> list[str]:
+        head, size, skip = [], 0, self.dialect.skip or 0
+        for line in itertools.islice(self._lines(), skip + 2 * SAMPLE_ROWS):
+            head.append(line)
+            size += len(line)
+            if size > _HEAD_CHARACTERS and len(head) > skip + 10:
+                break
+        return head
+
+    def _take_header(self, header: Line) -> None:
+        if any("\0" in cell for cell in header.cells):
+            raise ValueError(f"{self.label} is not {self.dialect.encoding} text. {_ENCODING_HINT}")
+        only_numbers = all(self.dialect.is_number(cell) for cell in header.cells if cell.strip())
+        if only_numbers and self.dialect.skip is None:
+            raise ValueError(
+                f"{self.label} has no header: line {header.above + 1} holds only numbers. "
+                f"Add a line of names, or give `--skip {header.above}` if these are the names."
+            )
+        self.name_columns(header.cells)
+        if header.above:
+            self.notes.append(f"The header is on line {header.above + 1}.")
+
+    @property
+    def relation(self) -> str:
+        names = [f"c{column}" for column in range(len(self.names))]
+        columns = ", ".join(f"{name}: 'VARCHAR'" for name in names)
+        separator = "," if self._is_tidy else self._layout.separator
+        # Testing the first cell spares nearly every row the concatenation.
+        spaces = "' \t\u00a0'"
+        filled = (
+            f"CASE WHEN trim(c0, {spaces}) <> '' THEN true "
+            f"ELSE trim(concat({', '.join(names)}), {spaces}) <> '' END"
+        )
+        return (
+            f"read_csv({path_sql(self._path)}, auto_detect = false, hive_partitioning = false, "
+            f"header = true, columns = {{{columns}}}, delim = {quoted(separator)}, "
+            f"quote = '\"', escape = '\"', max_line_size = {max(2**21, 64 * len(names))}) "
+            f"WHERE {filled}"
+        )
+
+    def sample(self, column: int) -> list[str]:
+        return [row[column] for row in self._layout.rows[:SAMPLE_ROWS] if column < len(row)]
+
+    def _rows(self, strict: bool) -> Iterator[Line]:
+        layout = self._layout
+        lines = records(self._lines(), layout.separator, layout.header.above, strict)
+        try:
+            yield from itertools.islice(lines, 1, None)
+        except csv.Error as error:
+            raise ValueError(f"{self.label}, {error}. Is a quote unpaired?") from None
+
+    def place(self, row: int) -> str:
+        line = next(itertools.islice(self._rows(strict=False), row, None), None)
+        return f"line {line.above + 1}" if line else f"row {row + 1}"
+
+    def recover(self, error: duckdb.Error) -> None:
+        if self._is_tidy or isinstance(error, duckdb.OutOfMemoryException):
+            super().recover(error)
+        self._tidy()
+
+    def _tidy(self) -> None:
+        width = len(self.names)
+        named = max(set(range(width)) - self.unnamed) + 1
+        self._path, self._is_tidy = self.scratch / "tidy.csv", True
+        with self._path.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(range(width))
+            for above, cells in self._rows(strict=True):
+                if len(cells) < named or any(map(str.strip, cells[width:])):
+                    raise self._ragged(above + 1, len(cells), named)
+                writer.writerow(cells[:width] + [""] * (width - len(cells)))
+
+    def _ragged(self, line: int, cells: int, named: int) -> ValueError:
+        separator = self._layout.separator
+        remedy = (
+            f"Quote cells that hold {separator!r}" if cells > named else "Complete or delete it"
+        )
+        return ValueError(
+            f"{self.label}, line {line}: {cells} cell{'s' * (cells != 1)}, but the header on line "
+            f"{self._layout.header.above + 1} has {named}. {remedy}."
+        )

@@ -1,0 +1,59 @@
+"""Parts of a spreadsheet that look like data and are not: identifiers, and a row of totals."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from hoerl.io.columns import Column
+from hoerl.io.source import Source
+
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#")
+_ID_WORDS = {"id", "uid", "uuid", "key", "rownames", "rowid", "unnamed", "#"}
+_COUNTER_WORDS = {
+    *("index", "idx", "row", "no", "nr", "num", "number", "obs", "observation", "record"),
+    *("case", "patient", "subject", "sample", "participant", "respondent", "serial", "customer"),
+}
+_TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
+
+
+def why_useless(source: Source, position: int, column: Column) -> str | None:
+    """Return why a column cannot be a feature, if it cannot."""
+    if not np.isnan(column.values[0]) and column.kind == "number" and column.values[0] % 1:
+        return None
+    present = column.values[~np.isnan(column.values)]
+    if not len(present):
+        return "empty"
+    if column.kind == "category":
+        unique = len(column.levels) > max(0.8 * len(present), 4)
+        return "identifier" if unique else None
+    if column.kind != "number":
+        return None
+    words = {word.lower() for word in _WORDS.findall(source.names[position])}
+    # Distinct whole numbers may as well be years or prices, so the name has to agree.
+    named_so = position in source.unnamed or words & _ID_WORDS
+    if not (named_so or words & _COUNTER_WORDS) or (present % 1).any():
+        return None
+    distinct = np.unique(present)
+    if named_so:
+        return "identifier" if len(distinct) > 0.8 * len(present) else None
+    counts_rows = len(distinct) == len(present) > 0.9 * (distinct[-1] - distinct[0])
+    return "identifier" if counts_rows else None
+
+
+def refuse_totals(source: Source, columns: Mapping[int, Column]) -> None:
+    """Refuse a last row that sums up the others, by its numbers or by its label."""
+    numbers = [(c, column.values) for c, column in columns.items() if column.kind == "number"]
+    last = len(next(iter(columns.values())).values) - 1
+    problem = "looks like part of a row of totals. Delete that row."
+    for position, column in columns.items():
+        code = column.values[last]
+        labelled = (
+            column.levels and not np.isnan(code) and _TOTALS.fullmatch(column.levels[int(code)])
+        )
+        if labelled and np.count_nonzero(column.values == code) == 1:
+            raise source.mistake(last, position, problem)
+    filled = [(c, values) for c, values in numbers if values[last] and not np.isnan(values[last])]
+    sums = (np.isclose(values[last], np.nansum(values[:last]), 1e-4, 0) for _, values in filled)
+    if last > 5 and len(filled) > 1 and all(sums):
+        raise source.mistake(last, filled[0][0], problem)

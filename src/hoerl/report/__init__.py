@@ -1,0 +1,1 @@
+"""Descriptions of a fitted model for people to read."""
