@@ -53,7 +53,8 @@ class DualSolver:
         gram = np.ascontiguousarray(gram, dtype=np.float64)
         self.y = y
         self.columns = [
-            DualFit(gram, kinks, free, tol) for kinks in Kinks.split(loss, y, weights, offset)
+            DualFit(gram, Kinks.of(loss, y, weights, offset, k), free, tol)
+            for k in range(loss.outputs(y))
         ]
 
     def solve(self, lams: Array) -> DualPath:
@@ -76,7 +77,7 @@ class DualFit:
 
     def __init__(self, gram: Array, kinks: Kinks, free: Array, tol: float) -> None:
         self.gram, self.tol, self.width = gram, tol, free.shape[1]
-        self.used = kinks.high > kinks.low
+        self.used = kinks.used
         self.kept = _independent(free[self.used])
         self.free = np.array(free[:, self.kept], dtype=np.float64)
         self.constant = len(self.kept) == 1 and bool(np.all(self.free == self.free[0]))

@@ -23,18 +23,19 @@ class Kinks(NamedTuple):
     high: Array
 
     @classmethod
-    def split(
-        cls, loss: KinkedLoss, y: Array, weights: Array, offset: Array | None
-    ) -> list["Kinks"]:
-        """Return the problem of each column of f."""
-        share = (weights / weights.sum())[:, None]
-        low, high = loss.slopes(y)
-        target = y if offset is None else y - offset
-        parts = np.broadcast_arrays(target, low * share, high * share)
-        return [
-            cls(*(np.array(part[:, k], dtype=float) for part in parts))
-            for k in range(loss.outputs(y))
-        ]
+    def of(
+        cls, loss: KinkedLoss, y: Array, weights: Array, offset: Array | None, column: int
+    ) -> "Kinks":
+        """Return the problem of one column of f."""
+        shape, share = (len(y), loss.outputs(y)), weights / weights.sum()
+        parts = (y, 0.0 if offset is None else offset, *loss.slopes(y))
+        target, shift, low, high = (np.broadcast_to(part, shape)[:, column] for part in parts)
+        return cls(np.subtract(target, shift, dtype=float), low * share, high * share)
+
+    @property
+    def used(self) -> Array:
+        """Mark the rows of positive weight."""
+        return self.high > self.low
 
     def take(self, rows: Array | slice) -> "Kinks":
         """Return some rows."""
@@ -44,7 +45,7 @@ class Kinks(NamedTuple):
         """Return the problem that is left by the best constant, and that constant."""
         order = np.argsort(self.target)
         slope = np.cumsum((self.high - self.low)[order]) - self.high.sum()
-        first = int(np.argmax((slope >= 0) & (self.high > self.low)[order]))
+        first = int(np.argmax((slope >= 0) & self.used[order]))
         constant = float(self.target[order[first]])
         return self._replace(target=self.target - constant), constant
 

@@ -1,0 +1,147 @@
+"""The proximal method of multipliers, for any penalty with a proximal map.
+
+A stage rounds off the kinks of the loss and of the penalty over some width, around the present
+multipliers, and minimizes by Newton's method; only rows within that width enter the Hessian. The
+multipliers then move. Their fixed point is the exact solution at every width, and a smaller width
+only gets there in fewer, harder stages.
+"""
+
+from typing import Protocol, cast
+
+import numpy as np
+from scipy.optimize import brentq
+
+from hoerl.core.arrays import Array
+from hoerl.core.jit import jit
+from hoerl.core.parallel import checkpoint
+from hoerl.solvers.kinked.systems import Metric, newton_step
+from hoerl.solvers.kinked.task import Answer, Method, Task
+
+_STAGES, _STEPS = 100, 50
+_FIRST_WIDTH, _LEAST_WIDTH = 0.05, 1e-7  # as shares of a typical residual
+
+
+class Proximable(Protocol):
+    """What this method needs of a regularizer, for values of shape (p, 1)."""
+
+    def prox(self, values: Array, step: float) -> Array:
+        """Return the b that minimizes ``‖b - values‖² / 2 + step * penalty(b)``."""
+
+    def prox_slope(self, values: Array, step: float) -> tuple[Array, Array, Array]:
+        """Return its Jacobian: a diagonal plus u u' for the part u of a vector in each group."""
+
+
+class Lagrangian(Method):
+    """Minimize a kinked loss plus a convex penalty, until the gap on the columns is small."""
+
+    name = "multipliers"
+
+    def __init__(self, task: Task, coef: Array, dual: Array) -> None:
+        self.task, self.coef, self.dual = task, coef, dual
+
+    def minimize(self, lam: float, columns: Array) -> Answer:
+        task, slots = self.task.take(columns), np.append(columns, -1)
+        stage, width = _Stage(task, lam, self.coef[slots], self.dual), _FIRST_WIDTH
+        for _ in range(_STAGES):
+            answer = stage.sparse, task.kinks.target - task.features.times(stage.sparse), stage.dual
+            if task.gap(lam, answer, stage.descent) <= task.tol * task.null / 2:
+                break
+            steps = stage.run(width)
+            factor = 0.2 if steps <= 4 else 0.4 if steps < 15 else 1 if steps < _STEPS else 5
+            width = min(max(factor * width, _LEAST_WIDTH), 1.0)
+        self.coef = np.zeros(len(self.coef))
+        self.coef[slots], self.dual = answer[0], answer[2]
+        return answer
+
+
+class _Stage:
+    """The coefficients and the multipliers: ``dual`` for the rows and ``pull`` for the penalty.
+
+    ``sparse`` is the penalty's copy of the coefficients, whose zeros are exact.
+    """
+
+    def __init__(self, task: Task, lam: float, coef: Array, dual: Array) -> None:
+        self.task, self.lam, self.penalty = task, lam, cast(Proximable, task.penalty)
+        self.variance = np.append(task.spread**2, 1.0)
+        self.coef, self.dual = coef, dual
+        self.sparse = np.append(self.penalty.prox(coef[:-1, None], 0.0), coef[-1])
+        self.descent = task.features.transpose_times(dual)
+        self.pull = np.append(self.descent[:-1], 0.0)
+        n, p = task.features.shape
+        self.balance = 3 * np.median(self.variance) * (p / n + 1 / np.sqrt(n))
+
+    def run(self, width: float) -> int:
+        """Minimize at one width and move the multipliers; return the number of Newton steps."""
+        task, Z, (target, low, high) = self.task, self.task.features, self.task.kinks
+        self.stiffness = (high - low) / (width * task.scale)
+        self.firmness = self.balance / (width * task.scale)
+        self.damping = 0.1 * self.variance * width / task.scale
+        coef, decrement = self.coef, np.inf
+        raw = self.dual + self.stiffness * (target - Z.times(coef))
+        for steps in range(_STEPS + 1):
+            checkpoint()
+            dual, (sparse, pull) = np.clip(raw, low, high), self._penalized(coef)
+            descent = Z.transpose_times(dual)
+            if steps == _STEPS or decrement <= 0.05 * self._distance(coef, dual, pull):
+                break
+            force = descent - pull - self.damping * (coef - self.coef)
+            rows = np.flatnonzero((raw > low) & (raw < high))
+            direction = newton_step(Z.rows(rows), self.stiffness[rows], self._metric(coef), force)
+            decrement = force @ direction
+            if not decrement > 0:
+                break
+            rates = Z.times(direction)
+            step = self._search(coef, direction, raw, rates, decrement)
+            coef, raw = coef + step * direction, raw - step * self.stiffness * rates
+        self.coef, self.sparse, self.descent = coef, sparse, descent
+        self.dual, self.pull = dual, pull
+        return steps
+
+    def _penalized(self, coef: Array) -> tuple[Array, Array]:
+        """Return the penalty's copy of ``coef``, and the gradient of the rounded penalty."""
+        shifted = coef + self.pull / self.firmness
+        sparse = shifted.copy()
+        sparse[:-1] = self.penalty.prox(shifted[:-1, None], self.lam / self.firmness)[:, 0]
+        return sparse, self.pull + self.firmness * (coef - sparse)
+
+    def _metric(self, coef: Array) -> Metric:
+        """Return the Hessian of all but the loss."""
+        shifted = coef + self.pull / self.firmness
+        slope, spike, group = self.penalty.prox_slope(shifted[:-1, None], self.lam / self.firmness)
+        diagonal = self.damping + self.firmness * np.append(1 - slope, 0.0)
+        return Metric(diagonal, np.sqrt(self.firmness) * np.append(spike, 0.0), np.append(group, 0))
+
+    def _distance(self, coef: Array, dual: Array, pull: Array) -> float:
+        """Return how far the stage has come, squared, in the norm of the proximal terms."""
+        rows = (dual - self.dual) ** 2 / np.maximum(self.stiffness, 1e-300)
+        columns = (pull - self.pull) ** 2 / self.firmness + self.damping * (coef - self.coef) ** 2
+        return float(rows.sum() + columns.sum())
+
+    def _search(
+        self, coef: Array, direction: Array, raw: Array, rates: Array, decrement: float
+    ) -> float:
+        """Return the step of at most 1 that nearly minimizes along ``direction``."""
+        _, low, high = self.task.kinks
+        known = {0.0: -decrement}
+
+        def slope(step: float) -> float:
+            if step not in known:
+                moved = coef + step * direction
+                rest = self._penalized(moved)[1] + self.damping * (moved - self.coef)
+                rows = _row_descent(raw, self.stiffness, rates, low, high, step)
+                known[step] = direction @ rest - rows
+            return known[step]
+
+        if slope(1.0) <= 0.05 * decrement:
+            return 1.0
+        return float(brentq(slope, 0.0, 1.0, xtol=1e-14, rtol=0.02, disp=False))
+
+
+@jit
+def _row_descent(
+    raw: Array, stiffness: Array, rates: Array, low: Array, high: Array, step: float
+) -> float:
+    total = 0.0
+    for i in range(len(raw)):
+        total += rates[i] * min(max(raw[i] - step * stiffness[i] * rates[i], low[i]), high[i])
+    return total

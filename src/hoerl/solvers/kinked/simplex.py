@@ -1,0 +1,223 @@
+"""The simplex method on the rows near their kinks.
+
+Far from its kink a row's loss is linear, so it enters through a gradient alone. A round pivots on
+the nearest rows while the fit stays within their reach, then looks at all rows again. It stands
+only if the rows that crossed unseen cost less than it gained.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from hoerl.core.arrays import Array
+from hoerl.core.parallel import checkpoint
+from hoerl.penalties.separable import Separable
+from hoerl.solvers.kinked import pivots
+from hoerl.solvers.kinked.kinks import Kinks
+from hoerl.solvers.kinked.pivots import HELD, PINNED, Basis, NearRows, Terms
+from hoerl.solvers.kinked.task import Answer, Method, Task
+
+_ROUNDS = 5000
+_NEAR_NUMBERS = 2**23  # at most about this many numbers of X are held dense
+_PILOT_SHARE = 8
+
+
+class Simplex(Method):
+    """Minimize a kinked loss plus a separable penalty exactly, on a changing set of columns.
+
+    Within, columns have unit size and the targets are nudged so that no ties remain. Answers are
+    for the task as given.
+    """
+
+    name = "simplex"
+
+    def __init__(self, task: Task, coef: Array, dual: Array) -> None:
+        features, kinks, penalty = task.features, task.kinks, task.penalty
+        assert isinstance(penalty, Separable)
+        self.task, self.unit = task, np.append(task.spread, 1.0)
+        self.features = replace(features, gain=features.gain / self.unit[:-1])
+        self.terms = Terms(
+            np.append(penalty.l1, 0.0) / self.unit,
+            np.append(penalty.l2, 0.0) / self.unit**2,
+            np.append(penalty.lower, -np.inf) * self.unit,
+            np.append(penalty.upper, np.inf) * self.unit,
+        )
+        self.nudge = min(1e-9, max(1e-3 * task.tol, 1e-12)) * task.scale
+        noise = np.random.default_rng(0).uniform(-self.nudge, self.nudge, len(kinks.target))
+        self.kinks = kinks._replace(target=kinks.target + noise)
+        self.used = np.flatnonzero(kinks.used)
+        self.growth = 1.0  # of the number of near rows, over the least
+        self._look_at(np.flatnonzero(coef[:-1]))
+        self._restart((coef * self.unit)[self.slots])
+
+    def minimize(self, lam: float, columns: Array) -> Answer:
+        self._focus(columns)
+        strays, trust = 0, 1.0
+        for _ in range(_ROUNDS):
+            checkpoint()
+            status, stands = self._round(lam, trust)
+            if status == pivots.OPTIMAL and stands is None:
+                break
+            trust = min(1.0, 2 * trust) if stands is not False else trust / 4
+            if status == pivots.DRIFTED:
+                self._restart(self.basis.coef)
+            elif status == pivots.STRAYED or stands is False:
+                strays, self.growth = strays + 1, min(4 * self.growth, len(self.used))
+                if strays == 2 and self._is_tall:
+                    start = self._pilot.minimize(lam, self.slots[:-1])[0]
+                    self._restart(start * self.unit[self.slots])
+                    self.growth = 4.0
+            else:
+                self.growth = max(1.0, self.growth / 2)
+        self.growth = max(1.0, self.growth / 2) if not strays else self.growth
+        return self._answer(columns)
+
+    def refresh(self) -> bool:
+        self._restart(self.basis.coef)
+        return True
+
+    @property
+    def _is_tall(self) -> bool:
+        n, p = len(self.used), len(self.slots)
+        return n > 100 * p and n * p > 2**19
+
+    @cached_property
+    def _pilot(self) -> "Simplex":
+        """The same problem on a sample of the rows, whose solution is a cheap start."""
+        task, kinks = self.task, self.task.kinks
+        count = len(self.used) // _PILOT_SHARE
+        rows = np.sort(np.random.default_rng(0).choice(self.used, count, replace=False))
+        target, low, high = kinks.take(rows)
+        factor = (kinks.high - kinks.low).sum() / (high - low).sum()
+        sample = Kinks(target, factor * low, factor * high)
+        task = replace(task, features=task.features.rows(rows), kinks=sample)
+        return Simplex(task, np.zeros(len(self.unit)), np.zeros(count))
+
+    def _look_at(self, columns: Array) -> None:
+        self.slots = np.append(columns, len(self.unit) - 1)
+        self.view = self.features.take(columns)
+        self.view_terms = Terms(*(array[self.slots] for array in self.terms))
+        self.all_rows: Array | None = None
+        self.closeness: Array | None = None
+
+    def _restart(self, coef: Array) -> None:
+        """Hold every coefficient where it is."""
+        p = len(coef)
+        coef = np.clip(coef, self.view_terms.lower, self.view_terms.upper)
+        self.residual = self.kinks.target - self.view.times(coef)
+        self.side = np.where(self.residual > 0, 1.0, -1.0)
+        self.basis = Basis(
+            coef, np.zeros(p), np.zeros(p), np.eye(p), np.full(p, HELD), np.arange(p)
+        )
+        self.slopes = np.zeros(p)
+
+    def _focus(self, columns: Array) -> None:
+        """Drop columns that are held at zero and add others, keeping the basis."""
+        old, (coef, sign, _, edges, kind, member) = self.slots, self.basis
+        wanted = np.zeros(len(self.unit), dtype=bool)
+        wanted[columns] = True
+        wanted[old[sign != 0]] = wanted[old[coef != 0]] = wanted[-1] = True
+        if np.array_equal(np.flatnonzero(wanted), old):
+            return
+        self._look_at(np.flatnonzero(wanted[:-1]))
+        p, stays, place = len(self.slots), wanted[old], np.cumsum(wanted)[old] - 1
+        held = kind == HELD
+        kept = ~held | stays[np.where(held, member, 0)]
+        member = np.where(held, place[np.where(held, member, 0)], member)[kept]
+        kind, count = kind[kept], np.count_nonzero(kept)
+        wanted[old] = False
+        added = np.flatnonzero(wanted[self.slots])
+
+        basis = Basis(
+            *np.zeros((3, p)),
+            edges=np.zeros((p, p)),
+            kind=np.append(kind, np.full(len(added), HELD)),
+            member=np.append(member, added),
+        )
+        basis.coef[place[stays]], basis.sign[place[stays]] = coef[stays], sign[stays]
+        basis.edges[:count, place[stays]] = edges[kept][:, stays]
+        pinned = np.flatnonzero(kind == PINNED)
+        entries = self.view.rows(member[pinned]).dense()[:, added]
+        basis.edges[count:] = -entries.T @ basis.edges[pinned]
+        basis.edges[np.arange(count, p), added] = 1.0
+        self.basis, self.slopes = basis, np.zeros(p)
+        if np.any((self.view_terms.lower[added] > 0) | (self.view_terms.upper[added] < 0)):
+            self._restart(basis.coef)
+
+    def _near(self) -> tuple[Array, Array, float]:
+        """Return the rows nearest their kinks, their features, and how far f may safely move."""
+        n, p = len(self.used), len(self.slots)
+        least = 3 * p + 100 + n // (p + 10)
+        count = int(min(least * self.growth, max(_NEAR_NUMBERS // p, 50 * p)))
+        if 2 * count >= n or n * p < 2**16:
+            if self.all_rows is None:
+                self.all_rows = self.view.rows(self.used).dense()
+            return self.used, self.all_rows, np.inf
+        self.all_rows = None
+        if self.closeness is None:
+            # f moves most in long rows. A few random projections estimate their lengths.
+            probes = self.view.times(np.random.default_rng(0).standard_normal((p, 6)))[self.used]
+            squares = np.einsum("ij,ij->i", probes, probes)
+            self.closeness = 1 / np.sqrt(0.5 + 0.5 * squares / (squares.mean() or 1.0))
+        distance = (self.residual * self.side)[self.used] * self.closeness
+        radius = max(np.partition(distance, count)[count], 0.0)
+        rows = self.used[distance <= radius]
+        return rows, self.view.rows(rows).dense(), radius
+
+    def _duals(self) -> Array:
+        """Return the duals of the rows that are not pinned, and 0 for those that are."""
+        return (self.side > 0) * self.kinks.high + (self.side < 0) * self.kinks.low
+
+    def _round(self, lam: float, trust: float) -> tuple[int, bool | None]:
+        """Return why the pivots ended, and whether they stand: None if no row crossed unseen."""
+        rows, X, radius = self._near()
+        basis = Basis(*map(np.copy, self.basis)) if radius < np.inf else self.basis
+        np.copysign(basis.sign, basis.coef, out=basis.sign, where=basis.coef != 0)
+        basis.gradient[:] = -self.view.transpose_times(self._duals())
+        pinned = basis.kind == PINNED
+        basis.member[pinned] = np.searchsorted(rows, basis.member[pinned])
+        _, low, high = self.kinks
+        near = NearRows(X, self.residual[rows], self.side[rows], low[rows], high[rows])
+        m, p = X.shape
+        steps = min(6 * p + 50, 20 + 2**31 // (p * (m + 4 * p)))
+        status, fall = pivots.descend(
+            basis, near, self.view_terms, lam, trust * radius / 2, steps, self.slopes
+        )
+        pinned = basis.kind == PINNED
+        basis.member[pinned] = rows[basis.member[pinned]]
+
+        residual, side = self.kinks.target - self.view.times(basis.coef), self.side.copy()
+        side[rows] = near.side
+        crossed = np.flatnonzero(side * residual < 0)
+        surprise = (high[crossed] - low[crossed]) @ np.abs(residual[crossed])
+        negligible = surprise <= 1e-5 * self.nudge
+        if not negligible and surprise > fall and radius < np.inf:
+            return status, False
+        if not negligible:
+            side[crossed] *= -1
+        self.basis, self.residual, self.side = basis, residual, side
+        return status, None if negligible else True
+
+    def _answer(self, columns: Array) -> Answer:
+        """Put the pinned rows on their true targets."""
+        basis, (_, low, high) = self.basis, self.kinks
+        pinned = basis.kind == PINNED
+        rows = basis.member[pinned]
+        dual, misfit = self._duals(), np.zeros(len(pinned))
+        dual[rows] = np.clip(self.slopes[pinned], low[rows], high[rows])
+        misfit[pinned] = self.residual[rows] + (
+            self.task.kinks.target[rows] - self.kinks.target[rows]
+        )
+        coef = basis.coef + misfit @ basis.edges
+        coef[np.abs(coef) < 1e-5 * np.abs(coef - basis.coef)] = 0.0  # all of it was the nudge
+        coef = np.clip(coef, self.view_terms.lower, self.view_terms.upper)
+        asked = np.append(np.searchsorted(self.slots, columns), -1)
+        if len(asked) < len(coef):
+            coef, kept = np.zeros(len(coef)), coef[asked]
+            coef[asked] = kept
+        return (
+            (coef / self.unit[self.slots])[asked],
+            self.task.kinks.target - self.view.times(coef),
+            dual,
+        )
