@@ -25,7 +25,9 @@ store_value <- function(value, name) {
   list(file = name, dtype = "<f8", shape = I(shape), order = "F")
 }
 
-write_json <- function(value, path) jsonlite::write_json(value, path, auto_unbox = TRUE, digits = I(17))
+write_json <- function(value, path) {
+  jsonlite::write_json(value, path, auto_unbox = TRUE, digits = I(17))
+}
 
 megabytes <- function(field) {
   line <- grep(field, readLines("/proc/self/status"), value = TRUE)
@@ -59,7 +61,8 @@ local({
   call <- bind(code, task$data, task$options)
   output <- call()
   dir.create("output")
-  write_json(Map(store_value, output, names(output)), "output/values.json")
+  entries <- Map(store_value, output, names(output))
+  write_json(setNames(entries, as.character(names(output))), "output/values.json")
   stopifnot("a snippet calls timed() once" = length(seconds) == 1)
   while (length(seconds) < task$repeats && sum(seconds) < task$repeat_seconds) call()
   figures <- list(seconds = min(seconds), `peak MB` = peaks[1], `added MB` = peaks[1] - resident)
