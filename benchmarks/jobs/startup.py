@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 from benchmarks.clock import timed
 from benchmarks.job import Job, hoerl_call, python_peer
@@ -15,6 +14,9 @@ import hoerl, numpy
 X = numpy.random.default_rng(0).standard_normal((300, 21))
 hoerl.Regressor(penalty="lasso").fit(X[:, 1:], X[:, 0] + X[:, 1])
 """
+
+# What the installed `hoerl` script does, without depending on where it was put.
+HELP = "import sys; from hoerl.cli import main; sys.argv[1:] = ['--help']; main()"
 
 
 def new_python(script):
@@ -27,11 +29,6 @@ def without_cache(script, warm_up):
     with tempfile.TemporaryDirectory() as empty, timed():
         command = [sys.executable, "-c", "" if warm_up else script]
         subprocess.run(command, check=True, env=os.environ | {"NUMBA_CACHE_DIR": empty})
-
-
-def command_line(arguments):
-    with timed():
-        subprocess.run([Path(sys.executable).with_name("hoerl"), *arguments], check=True)
 
 
 JOBS = [
@@ -56,7 +53,7 @@ JOBS = [
     Job(
         name="startup-help",
         title="`hoerl --help`",
-        hoerl=hoerl_call(command_line, arguments=["--help"]),
+        hoerl=hoerl_call(new_python, script=HELP),
         targets=[at_most("seconds", 0.5)],
     ),
 ]
