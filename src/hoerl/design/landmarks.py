@@ -120,9 +120,9 @@ class LandmarkFeatures(Record, tag="landmark_features"):
 
     def design(self, table: Table) -> LandmarkDesign:
         """Return the features of some rows, without computing them."""
-        condition = np.sum(self.whitener**2) / self.whitener.diagonal().min(initial=np.inf) ** 2
+        stable = np.sum(self.whitener**2) < _SAFE_CONDITION * self.whitener.diagonal().min() ** 2
         values = KernelDesign(self.kernel, self.anchors, table)
-        return LandmarkDesign(values, self.whitener, bool(condition < _SAFE_CONDITION))
+        return LandmarkDesign(values, self.whitener, bool(stable))
 
     def transform(self, table: Table) -> Array:
         """Return the features of some rows as a matrix."""
@@ -197,8 +197,6 @@ def spanned_by(
     kernel: BoundKernel, anchors: Array, index: Array, factor: Factor, left_out: float = 0.0
 ) -> LandmarkFeatures:
     """Return the features of a factor of the Gram matrix of ``anchors``."""
-    if not len(factor.pivots):  # the kernel is zero; one feature of zeros keeps solvers simple
-        return LandmarkFeatures(kernel, anchors[:1], index[:1], np.ones((1, 1)), 0.0)
     pivots = factor.pivots
     return LandmarkFeatures(kernel, anchors[pivots], index[pivots], factor.whitener(), left_out)
 

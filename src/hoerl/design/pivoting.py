@@ -33,8 +33,8 @@ class Factor:
 
     def whitener(self) -> Array:
         """Return the upper triangular W for which features = G[:, pivots] @ W."""
-        if not len(self.pivots):
-            return np.zeros((0, 0))
+        if not self.features.any():
+            return np.zeros((1, 1))
         return linalg.lapack.dtrtri(np.tril(self.features[self.pivots]).T, overwrite_c=True)[0]
 
 
@@ -49,6 +49,8 @@ def pivoted_cholesky(gram: Array) -> Factor:
     unit = gram * gain
     unit *= gain[:, None]
     upper, order, rank, _ = linalg.lapack.dpstrf(unit.T, tol=NEGLIGIBLE, overwrite_a=True)
+    if not rank:
+        return _nothing(n)
     order = order - 1
     features = np.empty((n, rank))
     features[order] = np.triu(upper[:rank]).T
@@ -65,7 +67,7 @@ def randomly_pivoted(
     both dense and not yet covered. A batch is drawn at a time, for the sake of matrix products.
     """
     n, random = len(diagonal), np.random.default_rng(seed)
-    rank = min(rank, n)
+    rank = min(max(rank, 1), n)
     by_pivot, pivots, residual = np.empty((rank, n)), np.empty(rank, np.intp), diagonal.copy()
     done = 0
     while done < rank:
@@ -90,4 +92,9 @@ def randomly_pivoted(
         residual[drawn[kept]] = 0.0
         done += count
     residual[residual <= NEGLIGIBLE * diagonal] = 0.0
-    return Factor(pivots[:done], by_pivot[:done].T, residual)
+    return Factor(pivots[:done], by_pivot[:done].T, residual) if done else _nothing(n)
+
+
+def _nothing(n: int) -> Factor:
+    """Return the factor of a zero matrix, with one feature of zeros for solvers to work on."""
+    return Factor(np.zeros(1, np.intp), np.zeros((n, 1)), np.zeros(n))

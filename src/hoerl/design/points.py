@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from scipy import sparse
 
-from hoerl.core.arrays import Array, row_blocks
+from hoerl.core.arrays import EPS, Array, row_blocks
 from hoerl.core.parallel import checkpoint, thread_map
 from hoerl.core.records import Record
 from hoerl.design.columns import UNSEEN, Columns, Table
@@ -15,9 +15,10 @@ from hoerl.design.dense import DenseDesign
 from hoerl.design.moments import Moments
 from hoerl.design.rows import Block, Rows
 from hoerl.kernels.base import Kernel
-from hoerl.kernels.general import General, Radial
+from hoerl.kernels.general import General, Linear, Radial
 
 _MOST_COORDINATES = 2**29  # 4 GB
+_FAR = 100  # standard deviations from the origin, at which inner products start to lose digits
 
 
 @dataclass
@@ -33,29 +34,36 @@ class Coding(Record, tag="point_coding"):
     mean : ndarray of shape (d,)
         The training means, which also stand in for an unseen level.
     gain : ndarray of shape (d,) or None
-        One over the standard deviation, 0 for a constant; None leaves coordinates as they are.
+        One over the standard deviation, 0 for a constant; None leaves the scales as they are.
+    centred : bool
+        Whether the means are subtracted.
     """
 
     source: Array
     level: Array
     mean: Array
-    gain: Array | None = None
+    gain: Array | None
+    centred: bool
 
     @classmethod
-    def learn(cls, rows: Rows, columns: Columns, used: list[int], standardize: bool) -> "Coding":
-        """Return the coding of the ``used`` columns, from one pass over the training rows."""
+    def plain(cls, columns: Columns, used: list[int]) -> "Coding":
+        """Return the coding of the ``used`` columns that leaves numbers as they are."""
         levels = [range(len(columns.levels[c])) if c in columns.levels else [-1] for c in used]
         source = np.repeat(used, [len(codes) for codes in levels])
-        plain = cls(source, np.concatenate(levels), np.zeros(len(source)))
+        return cls(source, np.concatenate(levels), np.zeros(len(source)), None, False)
+
+    def learnt_from(self, rows: Rows) -> "Coding":
+        """Return this coding with the means and scales of some rows, from one pass."""
+        plain = replace(self, gain=None, centred=False)
 
         def summarize(block: Block) -> Moments:
             design = DenseDesign(plain.points(block.design))
             return design.moments(block.y[:, :0], block.weights, diagonal=True)
 
-        moments = rows.sum_in_pieces(summarize, len(source))
+        moments = rows.sum_in_pieces(summarize, len(self.source))
         spread = np.sqrt(moments.variance)
-        gain = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-        return replace(plain, mean=moments.mean, gain=gain if standardize else None)
+        varies = spread > 4 * EPS * np.abs(moments.mean)
+        return replace(self, mean=moments.mean, gain=varies / np.where(varies, spread, 1.0))
 
     def points(self, table: Table) -> Array:
         """Return a new float64 matrix with a point for each row."""
@@ -72,8 +80,9 @@ class Coding(Record, tag="point_coding"):
             points[:, marks] = np.where(
                 codes == UNSEEN, self.mean[marks], codes == self.level[marks]
             )
-        if self.gain is not None:
+        if self.centred:
             points -= self.mean
+        if self.gain is not None:
             points *= self.gain
         return points
 
@@ -96,13 +105,20 @@ class BoundKernel(Record, tag="bound_kernel"):
     places: list[Array | None]
 
     @classmethod
-    def of(cls, kernel: Kernel, rows: Rows, columns: Columns, standardize: bool) -> "BoundKernel":
-        """Tie a kernel to rows whose blocks hold tables."""
+    def of(
+        cls, kernel: Kernel, rows: Rows, columns: Columns, standardize: bool, intercept: bool = True
+    ) -> "BoundKernel":
+        """Tie a kernel to rows whose blocks hold tables, for a model with or without intercept."""
         atoms = kernel.atoms()
         if kernel.pairwise or kernel.takes_objects:
             return cls(kernel, None, [None] * len(atoms))
         named = [atom.positions(columns.names) for atom in atoms]
-        coding = Coding.learn(rows, columns, sorted(set().union(*named)), standardize)
+        coding = Coding.plain(columns, sorted(set().union(*named))).learnt_from(rows)
+        if standardize:
+            coding.centred = intercept or all(isinstance(atom, Radial) for atom in atoms)
+        else:
+            far = (np.abs(coding.mean * coding.gain) > _FAR).any()
+            coding.gain, coding.centred = None, bool(far and intercept and _ignores_origin(kernel))
         masks = [np.isin(coding.source, positions) for positions in named]
         return cls(kernel, coding, [None if m.all() else np.flatnonzero(m) for m in masks])
 
@@ -165,3 +181,12 @@ class BoundKernel(Record, tag="bound_kernel"):
 
 def _part(points: Array, place: Array | None) -> Array:
     return points if place is None else points[:, place]
+
+
+def _ignores_origin(kernel: Kernel) -> bool:
+    """Return whether moving the origin changes nothing but the intercept."""
+    return all(
+        isinstance(atom, Radial) or (isinstance(atom, Linear) and len(term.atoms) == 1)
+        for term in kernel.expand()
+        for atom in term.atoms
+    )

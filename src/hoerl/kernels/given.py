@@ -88,16 +88,6 @@ def _refuse_columns(kernel: General) -> None:
         )
 
 
-def as_objects(X: Any) -> Array:
-    """Return the items of X as one column of objects."""
-    if hasattr(X, "columns"):
-        X = np.asarray(X)
-        X = X[:, 0] if X.shape[1] == 1 else X
-    if isinstance(X, str | bytes | dict | set) or not hasattr(X, "__len__") or not len(X):
-        raise ValueError("With a similarity function, X is a list with one object per row.")
-    return np.fromiter(X, dtype=object, count=len(X))[:, None]
-
-
 def repaired(gram: Array) -> Array:
     """Return a Gram matrix made symmetric and positive semidefinite, if only rounding was amiss."""
     size, skew = float(np.abs(gram).max()), np.abs(gram - gram.T)

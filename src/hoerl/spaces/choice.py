@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 from hoerl.core.grammar import resolve
+from hoerl.design.columns import Table
 from hoerl.design.sample import Sample
 from hoerl.spaces.fit import Fit
 from hoerl.spaces.linear import fit_linear
@@ -19,9 +20,22 @@ def resolve_kernel(given: Any) -> Any:
     return resolve(given, Kernel)
 
 
+def training_table(X: Any, kernel: Any) -> Table:
+    """Read training rows as the kernel takes them: as numbers, or as any objects."""
+    if kernel is None or not kernel.takes_objects:
+        return Table.of(X)
+    from hoerl.design.objects import Objects
+
+    return Objects(1).encode(X)
+
+
 def fit_model(sample: Sample, settings: Settings) -> Fit:
     """Fit and tune in the space that the settings name."""
-    return fit_linear(sample, settings)
+    if settings.kernel is None:
+        return fit_linear(sample, settings)
+    from hoerl.spaces.kernel.procedure import fit_kernel
+
+    return fit_kernel(sample, settings)
 
 
 def warn_if_uncertified(gap: float, worst_gap: float, tol: float) -> None:

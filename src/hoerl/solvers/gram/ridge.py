@@ -1,0 +1,109 @@
+"""Kernel ridge regression: (A + lam I) x = b, for the weighted and centred Gram matrix A."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from hoerl.core.arrays import Array, row_blocks
+from hoerl.design.rows import Block
+from hoerl.solvers.gram.machine import GramSolution, Machine
+from hoerl.solvers.problem import Problem, Solution, relative, shrinking_grid
+from hoerl.solvers.spectrum import Spectrum
+
+
+class RidgeMachine(Machine):
+    """Sets up the system and certifies its solutions. A subclass factorizes it."""
+
+    def __init__(self, problem: Problem, weights: Array, tol: float) -> None:
+        super().__init__(problem, weights, tol)
+        self.kept = np.flatnonzero(weights)
+        self.roots = np.sqrt(weights[self.kept])[:, None]
+        self.constant = self.roots * problem.fit_intercept  # a unit vector, or nothing
+        self.target = self.project(self.block.target[self.kept] * self.roots)
+
+    def project(self, values: Array) -> Array:
+        """Remove what the intercept explains from each column."""
+        return values - self.constant * (self.constant.T @ values)
+
+    def matrix(self, gram: Array) -> Array:
+        """Return A, as a new array."""
+        kept, roots = self.kept, self.roots[:, 0]
+        means = (gram @ self.weights)[kept] * self.problem.fit_intercept
+        means -= means @ self.weights[kept] / 2
+        matrix = np.empty((len(kept), len(kept)))
+        for rows in row_blocks(len(kept), len(kept), least=16):
+            part = gram[rows] if len(kept) == len(gram) else gram[kept[rows]].take(kept, axis=1)
+            matrix[rows] = (part - means - means[rows, None]) * (roots[rows, None] * roots)
+        return matrix
+
+    @abstractmethod
+    def multipliers(self, gram: Array, lams: Array) -> tuple[Array, Array]:
+        """Return x with shape (L, rows, K), and the trace of A (A + lam I)⁻¹."""
+
+    def solve(self, gram: Array, lams: Array) -> GramSolution:
+        multipliers, df = self.multipliers(gram, lams)
+        multipliers = self.project(multipliers)
+        (length, _, outputs), n = multipliers.shape, len(gram)
+        coef = np.zeros((length, outputs, n))
+        coef[..., self.kept] = (multipliers * self.roots).transpose(0, 2, 1)
+        fitted = (coef.reshape(-1, n) @ gram).reshape(coef.shape).transpose(0, 2, 1)
+        coef, residual = coef.transpose(0, 2, 1), self.block.target - fitted
+        intercept = self.weights @ residual * self.problem.fit_intercept
+        residual -= intercept[:, None]
+        weighted = residual[:, self.kept] * self.roots
+        loss = np.sum(weighted**2, axis=(1, 2)) / 2
+        objective = loss + lams * np.sum(coef * fitted, axis=(1, 2)) / 2
+        gap = np.sum((weighted - lams[:, None, None] * multipliers) ** 2, axis=(1, 2)) / 2
+        gap = relative(gap, float(np.sum(self.target**2)) / 2)
+        f = self.block.y - residual
+        return GramSolution(lams, np.arange(n), coef, intercept, loss, objective, gap, df, f)
+
+
+class SpectralMachine(RidgeMachine):
+    """One eigendecomposition gives every ``lam``, with exact leave-one-out."""
+
+    name = "eigen"
+    spectrum: Spectrum = None  # type: ignore[assignment]
+
+    def _decomposed(self, gram: Array) -> Spectrum:
+        if self.spectrum is None:
+            values, vectors = np.linalg.eigh(self.matrix(gram))
+            vectors = self.project(vectors)  # the constant mixes with any other null direction
+            ones = np.ones(len(values))
+            self.spectrum = Spectrum(vectors, values.clip(0), ones, vectors.T @ self.target)
+        return self.spectrum
+
+    def grid(self, gram: Array) -> Array:
+        values = self._decomposed(gram).values
+        return shrinking_grid(
+            values[-1], values[min(int(self.problem.fit_intercept), len(values) - 1)]
+        )
+
+    def multipliers(self, gram: Array, lams: Array) -> tuple[Array, Array]:
+        spectrum = self._decomposed(gram)
+        return spectrum.solve(lams), spectrum.filters(lams) @ spectrum.values
+
+    def leave_one_out(self, solution: Solution) -> Callable[[Block], Array]:
+        inverse = self.spectrum.filters(solution.lam) @ (self.spectrum.vectors**2).T
+        residual = solution.coef / (self.weights * inverse.clip(1e-300))[..., None]
+        return lambda block: block.y - residual[:, block.design.positions]
+
+    def log_determinant(self, lams: Array) -> tuple[Array, int]:
+        return np.log1p(self.spectrum.values / lams[:, None]).sum(axis=1), 0
+
+
+class CholeskyMachine(SpectralMachine):
+    """A single ``lam`` needs only a Cholesky factor, unless rounding leaves none."""
+
+    def multipliers(self, gram: Array, lams: Array) -> tuple[Array, Array]:
+        (lam,), matrix = lams, self.matrix(gram)
+        matrix.flat[:: len(matrix) + 1] += lam
+        factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+        if failed:
+            return super().multipliers(gram, lams)
+        self.name = "cholesky"
+        solved = lapack.dpotrs(factor, self.target)[0]
+        inverse = lapack.dtrtri(factor, overwrite_c=True)[0]
+        return solved[None], len(matrix) - lams * np.einsum("ij,ij->", inverse, inverse)

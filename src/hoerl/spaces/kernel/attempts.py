@@ -1,0 +1,99 @@
+"""One tuned path for one kernel: exact, or on landmarks."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from hoerl.design.dense import DenseDesign
+from hoerl.design.gram import GramDesign, Grams
+from hoerl.design.landmarks import LandmarkFeatures, choose_landmarks
+from hoerl.design.points import BoundKernel
+from hoerl.design.rows import Rows
+from hoerl.design.sample import Sample
+from hoerl.penalties.base import Layout
+from hoerl.solvers import table
+from hoerl.solvers.gram.path import GramRoute
+from hoerl.solvers.problem import Problem
+from hoerl.tuning.settings import Settings
+from hoerl.tuning.tune import Tuned, tune
+
+_STORED_FEATURES = 2**25  # 256 MB; more are computed again in each pass
+
+
+@dataclass
+class Attempt:
+    """A tuned path with the space that it lies in, and its best score.
+
+    Attributes
+    ----------
+    cost : float
+        The best score, turned so that less is better; NaN if nothing was tuned.
+    size : float
+        What a change in that cost is measured against.
+    """
+
+    kernel: BoundKernel
+    space: Grams | LandmarkFeatures
+    tuned: Tuned
+    cost: float
+    size: float
+
+    @classmethod
+    def of(cls, space: Grams | LandmarkFeatures, tuned: Tuned, settings: Settings) -> "Attempt":
+        path = tuned.path
+        if path.score is None:
+            return cls(space.kernel, space, tuned, np.nan, 1.0)
+        sign = -1 if settings.scoring is not None and settings.scoring.greater_is_better else 1
+        cost = sign * float(path.score[np.argmax(path.lam == path.lam_min)])
+        if path.tuning not in ("cv", "loo", "gcv"):  # a log-likelihood, summed over rows
+            return cls(space.kernel, space, tuned, cost, tuned.solver.problems[0].rows.shape[0])
+        # Without noise the score falls for ever; a millionth of its range is as good as 0.
+        spread = abs(sign * path.score[0] - cost)
+        size = max(abs(cost), 1e-6 * spread if np.isfinite(spread) else 0.0, 1e-300)
+        return cls(space.kernel, space, tuned, cost, size)
+
+    @property
+    def left_out(self) -> float:
+        return self.space.left_out if isinstance(self.space, LandmarkFeatures) else 0.0
+
+    def gain_over(self, other: "Attempt") -> float:
+        """Return the share by which this attempt improves on another."""
+        return (other.cost - self.cost) / other.size if np.isfinite(other.cost) else 1.0
+
+
+def exact(kernel: BoundKernel, sample: Sample, settings: Settings) -> Attempt:
+    """Tune the fit in the whole space."""
+    grams = Grams(kernel, sample.rows.whole())
+    rows = sample.rows.with_design(lambda table: GramDesign(grams, np.arange(table.shape[0])))
+    problem = _problem(rows, sample, settings)
+    route, grid = _route(problem, settings), settings.grid
+    tuning = route.tunings[0] if settings.asked_tuning == "auto" else settings.asked_tuning
+    on_gram = GramRoute(
+        **{field.name: getattr(route, field.name) for field in fields(route)},
+        direct=settings.solver == "auto" and (grid is None or grid[-1] > 0),
+        tuning="fixed" if settings.fixed else tuning,
+    )
+    return Attempt.of(grams, tune(problem, settings, on_gram), settings)
+
+
+def low_rank(kernel: BoundKernel, sample: Sample, settings: Settings, rank: Any) -> Attempt:
+    """Tune the fit in the span of ``rank`` landmarks, or of those in an array."""
+    features = choose_landmarks(kernel, sample.rows, rank, settings.random_state)
+    stored = sample.rows.in_memory and sample.rows.shape[0] * features.rank <= _STORED_FEATURES
+    design = (lambda table: DenseDesign(features.transform(table))) if stored else features.design
+    problem = _problem(sample.rows.with_design(design), sample, settings)
+    return Attempt.of(features, tune(problem, settings, _route(problem, settings)), settings)
+
+
+def _problem(rows: Rows, sample: Sample, settings: Settings) -> Problem:
+    joint = sample.outputs if sample.loss.kind == "quadratic" else 1
+    layout = Layout(np.arange(rows.shape[1]), None, joint)
+    return Problem(
+        rows, sample.loss, settings.penalty, layout, sample.outputs, False, settings.fit_intercept
+    )
+
+
+def _route(problem: Problem, settings: Settings) -> table.Route:
+    route = table.choose(problem, settings.solver, settings.asked_tuning)
+    return replace(route, frugal=problem.loss.kind != "quadratic")
