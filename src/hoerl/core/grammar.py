@@ -64,6 +64,9 @@ def _argument(node: ast.expr, base: type[Component]) -> Any:
             return -_argument(operand, base)
         case ast.List(elts=items) | ast.Tuple(elts=items):
             return [_argument(item, base) for item in items]
+        case ast.Dict(keys=keys, values=values) if all(keys):
+            pairs = zip(keys, values, strict=True)
+            return {_argument(key, base): _argument(value, base) for key, value in pairs if key}
     return _term(node, base)
 
 
