@@ -84,12 +84,16 @@ class Rows(ABC):
         Rows and features.
     folds : int
         How many folds the rows are labelled with.
+    relearn : callable or None
+        Where values were imputed: from the positions of some training rows, all the rows as they
+        would be had only those been seen.
     """
 
     shape: tuple[int, int]
     folds = 0
     in_memory = False
     is_sparse = False
+    relearn: "Callable[[Array], Rows] | None" = None
 
     def __init__(self) -> None:
         self._parts: dict[bool, list[Moments]] = {}
@@ -175,4 +179,7 @@ class MemoryRows(Rows):
         return self.block
 
     def mapped(self, change: Callable[[Block], Block]) -> "MemoryRows":
-        return MemoryRows(change(self.block), self.folds)
+        rows = MemoryRows(change(self.block), self.folds)
+        if (relearn := self.relearn) is not None:
+            rows.relearn = lambda train: relearn(train).mapped(change)
+        return rows

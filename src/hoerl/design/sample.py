@@ -1,6 +1,7 @@
 """The one place where a user's arrays become checked training rows."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ class Sample:
     rows: Rows
     loss: Loss
     outputs: int
+    given_rows: int = 0  # those of weight 0 included
 
     @classmethod
     def of(
@@ -43,7 +45,15 @@ class Sample:
         block = replace(block, offset=offsets(offset, n, outputs))
         if not block.weights.all():
             block = block.rows(np.flatnonzero(block.weights))
-        return cls(table.columns, MemoryRows(block), loss.adapted(block.y, block.weights), outputs)
+        rows = MemoryRows(block)
+        if table.observed is not None:
+            rows.relearn = partial(_imputed_from, block)
+        return cls(table.columns, rows, loss.adapted(block.y, block.weights), outputs, n)
+
+
+def _imputed_from(block: Block, train: Array) -> Rows:
+    weights = block.weights * np.bincount(train, minlength=len(block))
+    return MemoryRows(replace(block, design=block.design.imputed(weights)))
 
 
 def per_row(values: Any, name: str, n: int) -> Array:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from typing import Any
 
@@ -11,14 +11,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hoerl.core import parallel
 from hoerl.core.arrays import Array
+from hoerl.core.errors import check_choice
 from hoerl.core.grammar import resolve
 from hoerl.core.progress import showing
 from hoerl.design.columns import Columns, Table
-from hoerl.design.sample import Sample, offsets
+from hoerl.design.sample import Sample, offsets, relative_weights
 from hoerl.estimators.scoring import resolve_scoring
 from hoerl.losses import Loss
 from hoerl.penalties import Penalty
-from hoerl.spaces.choice import fit_model, resolve_kernel, warn_if_uncertified
+from hoerl.spaces.choice import fit_model, resolve_kernel, training_table, warn_if_uncertified
 from hoerl.spaces.fit import Fit
 from hoerl.tuning.settings import Settings
 
@@ -30,6 +31,7 @@ class Estimator(BaseEstimator, ABC):
     fit_: Fit
     n_jobs: int | None
     progress: bool | str
+    missing = "error"
 
     def __getattr__(self, name: str) -> Any:
         if name.endswith("_") and not name.startswith("_") and "fit_" in vars(self):
@@ -48,6 +50,10 @@ class Estimator(BaseEstimator, ABC):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        with suppress(ValueError):  # a bad kernel is for fit to refuse
+            kernel = resolve_kernel(vars(self).get("kernel"))
+            tags.input_tags.pairwise = kernel is not None and kernel.pairwise
+        tags.input_tags.allow_nan = self.missing == "impute"
         return tags
 
     def _store(self, arguments: dict[str, Any]) -> None:
@@ -70,18 +76,21 @@ class Estimator(BaseEstimator, ABC):
             vars(self).update(before)
             raise
 
-    def _learn_table(self, X: Any) -> Table:
-        table = Table.of(X)
+    def _learn_table(self, X: Any, sample_weight: Any = None, kernel: Any = None) -> Table:
+        check_choice("value of missing", self.missing, ("error", "impute"))
+        table = training_table(X, kernel, may_lack=self.missing == "impute")
+        if self.missing == "impute":
+            table = table.imputed(relative_weights(sample_weight, table.shape[0]))
         self.columns_ = table.columns
         self.n_features_in_ = table.columns.count
         vars(self).pop("feature_names_in_", None)
-        if not isinstance(X, Table):
+        if not isinstance(X, Table) and type(table.columns) is Columns:
             validate_data(self, X, skip_check_array=True)
         return table
 
     def _table(self, X: Any) -> Table:
         check_is_fitted(self)
-        if not isinstance(X, Table):
+        if not isinstance(X, Table) and type(self.columns_) is Columns:  # not any objects
             if getattr(X, "ndim", 2) != 2:
                 Table.of(X)  # explains how to reshape
             validate_data(self, X, reset=False, skip_check_array=True)
@@ -90,7 +99,7 @@ class Estimator(BaseEstimator, ABC):
     def _settings(self, X: Any, y: Any, sample: Sample, **resolved: Any) -> Settings:
         """Gather the options that this estimator has."""
         options = {f.name: vars(self)[f.name] for f in fields(Settings) if f.name in vars(self)}
-        cv, rows = options.get("cv"), X.shape[0] if hasattr(X, "shape") else len(X)
+        cv, rows = options.get("cv"), sample.given_rows
         if hasattr(cv, "split") and not isinstance(cv, str):
             options["cv"] = list(cv.split(X.values if isinstance(X, Table) else X, y))
         elif isinstance(cv, Iterator):
@@ -125,6 +134,7 @@ class Supervised(Estimator, ABC):
         """Fit ``response``, which is y as numbers. Splitters and scorers see y as it was given."""
         loss, penalty = resolve(self.loss, Loss), resolve(self.penalty, Penalty)
         kernel = resolve_kernel(self.kernel)
-        sample = Sample.of(self._learn_table(X), response, loss, sample_weight, offset)
+        table = self._learn_table(X, sample_weight, kernel)
+        sample = Sample.of(table, response, loss, sample_weight, offset)
         settings = self._settings(X, y, sample, penalty=penalty, kernel=kernel)
         self._adopt(fit_model(sample, settings), settings.tol)

@@ -5,11 +5,10 @@ from typing import Any
 from hoerl.core import parallel
 from hoerl.core.grammar import resolve
 from hoerl.core.progress import showing
-from hoerl.design.columns import Table
 from hoerl.design.sample import Sample
 from hoerl.losses import Loss
 from hoerl.penalties import Penalty
-from hoerl.spaces.choice import fit_model, resolve_kernel, warn_if_uncertified
+from hoerl.spaces.choice import fit_model, resolve_kernel, training_table, warn_if_uncertified
 from hoerl.tuning.path import Path
 from hoerl.tuning.settings import Settings
 
@@ -47,19 +46,22 @@ def path(
     -------
     Path
     """
+    kernel = resolve_kernel(kernel)
+    table = training_table(X, kernel)
     settings = Settings(
         resolve(penalty, Penalty),
-        resolve_kernel(kernel),
+        kernel,
         lam=lam,
         refit=refit,
         standardize=standardize,
         fit_intercept=fit_intercept,
         solver=solver,
         tol=tol,
+        given_rows=table.shape[0],
         tuned=False,
     )
     loss = resolve(loss, Loss)
     with parallel.using(n_jobs), showing(progress):
-        fit = fit_model(Sample.of(Table.of(X), y, loss, sample_weight, offset), settings)
+        fit = fit_model(Sample.of(table, y, loss, sample_weight, offset), settings)
     warn_if_uncertified(fit.worst_gap, fit.worst_gap, tol)
     return fit.path

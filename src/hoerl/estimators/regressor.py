@@ -73,6 +73,9 @@ class Regressor(BaseRegressor, Supervised):
     standardize : bool, default True
         Scale columns to unit variance, in each training fold, before the penalty sees them.
     fit_intercept : bool, default True
+    missing : {"error", "impute"}, default "error"
+        "impute" fills NaN in X with the column's mean, learnt anew in each training fold. Missing
+        categories become a level of their own.
     solver : str, default "auto"
     tol : float, default 1e-6
         The largest acceptable ``gap_``.
@@ -111,6 +114,7 @@ class Regressor(BaseRegressor, Supervised):
         refit: bool | str = False,
         standardize: bool = True,
         fit_intercept: bool = True,
+        missing: str = "error",
         solver: str = "auto",
         tol: float = 1e-6,
         n_jobs: int | None = None,

@@ -21,25 +21,29 @@ class Route:
     ----------
     solver : str
         The value of ``solver=`` that asks for it.
-    code : str
-        ``"module:class"`` of its ``PathSolver``, imported on use.
+    code : str or callable
+        ``"module:class"`` of its ``PathSolver``, imported on use, or a function that builds one.
     losses, penalties : tuple of str
         Their kinds.
     tunings : tuple of str
         The first is what ``tuning="auto"`` means.
     suits : callable
         Whether ``solver="auto"`` should take it for a problem that it can solve.
+    frugal : bool
+        Whether fits cost so much, the more the smaller ``lam`` is, that tuning should thin an
+        automatic grid and leave it once the score has turned.
     """
 
     solver: str
-    code: str
+    code: str | Callable[[list[Problem], float], PathSolver]
     losses: tuple[str, ...]
     penalties: tuple[str, ...]
     tunings: tuple[str, ...] = ("cv", *CRITERIA)
     suits: Callable[[Problem], bool] = lambda problem: True
+    frugal: bool = False
 
     def start(self, problems: list[Problem], tol: float) -> PathSolver:
-        return load(self.code)(problems, tol)
+        return (load(self.code) if isinstance(self.code, str) else self.code)(problems, tol)
 
 
 def _can_factorize(problem: Problem) -> bool:
@@ -59,6 +63,8 @@ ROUTES = (
     _ridge("qr", "QRRidge"),
     _ridge("svd", "SVDRidge"),
     Route("active_set", "least_squares:LeastSquaresPath", ("quadratic",), ("ridge", "lasso")),
+    Route("auto", "least_squares:LeastSquaresPath", ("quadratic",), ("group", "concave")),
+    Route("auto", "kinked.path:KinkedPath", ("kinked",), ("ridge", "lasso", "group")),
 )
 
 

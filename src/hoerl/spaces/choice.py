@@ -20,10 +20,10 @@ def resolve_kernel(given: Any) -> Any:
     return resolve(given, Kernel)
 
 
-def training_table(X: Any, kernel: Any) -> Table:
+def training_table(X: Any, kernel: Any, may_lack: bool = False) -> Table:
     """Read training rows as the kernel takes them: as numbers, or as any objects."""
     if kernel is None or not kernel.takes_objects:
-        return Table.of(X)
+        return Table.of(X, may_lack)
     from hoerl.design.objects import Objects
 
     return Objects(1).encode(X)

@@ -31,11 +31,15 @@ def rounds(rows: Rows, settings: Settings, classes: Array | None = None) -> Iter
     """
     block = rows.whole()
     plan = _plan(block, settings, classes)
+    if rows.relearn is not None and not isinstance(plan, list):  # each fold imputes for itself
+        tests = (plan == fold for fold in range(int(plan.max()) + 1))
+        plan = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]
     if isinstance(plan, list):
         yield Round(rows, [None])
         for train, test in plan:
             labels = np.repeat([NEVER_HELD_OUT, 0], [len(train), len(test)])
-            both = replace(block.rows(np.concatenate([train, test])), fold=labels)
+            seen = block if rows.relearn is None else rows.relearn(train).whole()
+            both = replace(seen.rows(np.concatenate([train, test])), fold=labels)
             yield Round(MemoryRows(both, 1), [0])
         return
     total = int(plan.max()) + 1

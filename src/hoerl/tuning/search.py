@@ -10,6 +10,7 @@ from hoerl.solvers.problem import Solution
 
 _GROWTH, _MOST_GROWTHS = 20, 4
 _NEGLIGIBLE = 1e-4  # of the range of the scores: an improvement that is not worth another stretch
+_THINNING, _STRETCH = 4, 3  # a frugal search takes every fourth value, three at a time
 
 
 @dataclass
@@ -36,6 +37,10 @@ class Trial:
             np.concatenate([getattr(self, k), getattr(other, k)]) for k in ("cost", "error", "gap")
         )
         return Trial(Solution.joined([self.solution, other.solution]), *scores)
+
+    def first(self, count: int) -> "Trial":
+        keep = slice(count)
+        return Trial(self.solution.at(keep), self.cost[keep], self.error[keep], self.gap[keep])
 
     def eligible_cost(self, tol: float) -> Array:
         """Return the cost, made infinite where a fit missed ``tol``, unless all did."""
@@ -65,9 +70,35 @@ def search(evaluate: Callable[[Array], Trial], grid: Array, tol: float, grow: bo
             break
         steps = (grid[-1] / grid[0]) ** (np.arange(1, _GROWTH + 1) / (len(grid) - 1))
         if best:
-            trial = trial.then(evaluate(lams[-1] * steps))
+            trial = _extended(trial, evaluate(lams[-1] * steps), tol)
+            if len(trial.cost) < len(lams) + _GROWTH:
+                break
         elif np.ptp(trial.solution.coef[:2], axis=0).any() and trial.solution.coef[0].all():
             trial = evaluate(lams[0] / steps[::-1]).then(trial)
         else:  # a selecting penalty has nothing left to drop
             break
     return trial
+
+
+def descend(evaluate: Callable[[Array], Trial], grid: Array, tol: float) -> Trial:
+    """Score a thinned grid from the top, and past its end, until the score turns or settles."""
+    step = (grid[-1] / grid[0]) ** (_THINNING / (len(grid) - 1))
+    lams = grid[0] * step ** np.arange((len(grid) + _GROWTH * _MOST_GROWTHS) // _THINNING)
+    trial = evaluate(lams[: 3 * _STRETCH])
+    for done in range(3 * _STRETCH, len(lams), _STRETCH):
+        cost, best = trial.eligible_cost(tol), trial.best(tol)
+        if len(cost) < done or not np.isfinite(cost[-1]):
+            break
+        noise = np.fmax(trial.error[best], 0.01 * min(abs(cost[best]), np.ptp(trial.cost)))
+        turned = best < done - 2 and cost[-1] > cost[best] + noise
+        drift = np.ptp(cost[-_STRETCH - 1 :])
+        if turned or drift < 10 * _NEGLIGIBLE * min(abs(cost[best]), cost[0] - cost[best] - noise):
+            break
+        trial = _extended(trial, evaluate(lams[done : done + _STRETCH]), tol)
+    return trial
+
+
+def _extended(trial: Trial, more: Trial, tol: float) -> Trial:
+    """Add values that nobody asked for, as far down as rounding lets them be certified."""
+    count = int(np.cumprod(more.gap <= tol).sum())
+    return trial.then(more.first(count)) if count else trial

@@ -94,13 +94,13 @@ class Settings:
         """The tuning method, as far as the options determine it."""
         return "cv" if self.cv is not None else self.tuning
 
-    def refuse_tuning_options(self) -> None:
+    def refuse_tuning_options(self, tuned: str = "lam") -> None:
         """Refuse options that only matter when something is tuned."""
         given = {"tuning": self.tuning != "auto", "rule": self.rule != "min"}
         given |= {"cv": self.cv is not None, "scoring": self.scoring is not None}
         for name in (name for name, is_set in given.items() if is_set):
-            fixed = "lam" if self.bound is None else "bound"
+            fixed = tuned if self.bound is None else "bound"
             raise ValueError(
                 f"{name} does not apply when {fixed} is fixed, since nothing is tuned. Leave it "
-                "out, or give lam as a list (of one value, to score that value)."
+                f"out, or give {tuned} as a list (of one value, to score that value)."
             )

@@ -15,7 +15,7 @@ from hoerl.tuning.bound import solve_bounded
 from hoerl.tuning.folds import Round, rounds, seed_of
 from hoerl.tuning.path import Path
 from hoerl.tuning.scores import Score, across_folds, own_score
-from hoerl.tuning.search import Trial, search
+from hoerl.tuning.search import Trial, descend, search
 from hoerl.tuning.settings import Settings
 
 Start = Callable[[list[Problem], float], PathSolver]
@@ -61,6 +61,10 @@ def tune(problem: Problem, settings: Settings, route: table.Route | None = None)
         return Tuned(path, solution, 0, solver, solver.name or route.solver, solution.gap.max())
 
     method = route.tunings[0] if settings.asked_tuning == "auto" else settings.asked_tuning
+    if method == "loo" and problem.rows.relearn is not None:
+        if settings.tuning == "loo":
+            raise ValueError("tuning='loo' cannot impute anew for each row; use tuning='cv'.")
+        method = "cv"
     score = settings.scoring or own_score(problem.loss)
     judge: _Judge
     if method == "cv":
@@ -68,7 +72,10 @@ def tune(problem: Problem, settings: Settings, route: table.Route | None = None)
     else:
         judge = _Judge(route.start([problem], tol), method, score)
     solver = judge.solver
-    trial = search(judge.evaluate, solver.grid() if grid is None else grid, tol, grid is None)
+    if grid is None and route.frugal:
+        trial = descend(judge.evaluate, solver.grid(), tol)
+    else:
+        trial = search(judge.evaluate, solver.grid() if grid is None else grid, tol, grid is None)
     if settings.rule == "1se" and np.isnan(trial.error).all():
         raise ValueError("rule='1se' needs a standard error; use cv with at least two folds.")
 
