@@ -3,8 +3,10 @@
 from hoerl.losses.base import Loss
 from hoerl.losses.cox import Cox
 from hoerl.losses.families import ExponentialFamily, Gamma, Poisson, Tweedie
+from hoerl.losses.hinge import Hinge
 from hoerl.losses.huber import Huber
 from hoerl.losses.margins import Exponential, Logistic, Margin, Multinomial, SquaredHinge
+from hoerl.losses.quantile import Quantile
 from hoerl.losses.smooth import SmoothLoss, Terms
 from hoerl.losses.squared import Squared
 
@@ -13,12 +15,14 @@ __all__ = [
     "Exponential",
     "ExponentialFamily",
     "Gamma",
+    "Hinge",
     "Huber",
     "Logistic",
     "Loss",
     "Margin",
     "Multinomial",
     "Poisson",
+    "Quantile",
     "SmoothLoss",
     "Squared",
     "SquaredHinge",

@@ -51,6 +51,18 @@ class Separable(Regularizer):
         coef, descent = np.ascontiguousarray(coef), np.ascontiguousarray(descent)
         return _slack(coef, descent, np.array(lams), *self.arrays, reach, float(null))
 
+    def prox(self, values: Array, step: float) -> Array:
+        """Return the b that minimizes ``‖b - values‖² / 2 + step * penalty(b)``, both (p, K)."""
+        l1, l2, lower, upper = (array[:, None] for array in self.arrays)
+        shrunk = np.maximum(values - step * l1, 0) + np.minimum(values + step * l1, 0)
+        return np.minimum(np.maximum(shrunk / (1 + step * l2), lower), upper)
+
+    def prox_slope(self, values: Array, step: float) -> tuple[Array, Array, Array]:
+        """Return the Jacobian of ``prox`` at (p, 1) values: a diagonal, with no spike or groups."""
+        b = self.prox(values, step)[:, 0]
+        moving = ((b != 0) | (step * self.l1 == 0)) & (b > self.lower) & (b < self.upper)
+        return moving / (1 + step * self.l2), np.zeros(len(b)), np.zeros(len(b), dtype=np.intp)
+
     def take(self, columns: Array) -> "Separable":
         return Separable(*(array[columns] for array in self.arrays))
 
