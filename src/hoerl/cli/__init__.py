@@ -1,5 +1,6 @@
 """The command line. Its modules import NumPy and the rest only once a command runs."""
 
+import io
 import os
 import sys
 import warnings
@@ -20,6 +21,8 @@ MISTAKE, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     words = with_switch_values(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     with warnings.catch_warnings():
         said: set[str] = set()
         warnings.showwarning = lambda message, *_, **__: _warn_once(str(message), said)

@@ -105,10 +105,10 @@ def read_dataset(source: Source, selection: Selection) -> Dataset:
     roles = {role: positions(source, names) for role, names in selection.roles.items() if names}
     assigned = list(dict.fromkeys(c for columns in roles.values() for c in columns))
     candidates, insisted = _candidates(source, selection, assigned)
-    as_text = set(positions(source, selection.categorical))
-    for position in as_text - {*candidates, *assigned}:
+    declared = set(positions(source, selection.categorical))
+    for position in declared - {*candidates, *assigned}:
         raise ValueError(f"--categorical names {source.names[position]!r}, which is not in use.")
-    as_text.update(c for c in roles.get("target", []) if _holds_truth(source, c))
+    as_text = declared.union(c for c in roles.get("target", []) if _holds_truth(source, c))
     wanted = candidates + assigned
     columns = dict(zip(wanted, read_columns(source, wanted, as_text), strict=True))
     total = len(columns[wanted[0]].values)
@@ -118,7 +118,9 @@ def read_dataset(source: Source, selection: Selection) -> Dataset:
 
     origin = Origin(total, notes=list(source.notes))
     origin.roles = {role: [source.names[c] for c in found] for role, found in roles.items()}
-    features = _screened(source, columns, candidates, insisted | as_text, origin)
+    features = _screened(source, columns, candidates, insisted | declared, origin)
+    for position in sorted({*features, *assigned} - declared):
+        screening.refuse_respellings(source, position, columns[position])
     kept = _complete_rows(source, columns, features, assigned, selection.missing)
     origin.rows, origin.dropped = len(kept), total - len(kept)
     if origin.dropped:
@@ -188,7 +190,7 @@ def _complete_rows(
     for position in assigned if missing == "impute" else sorted(features + assigned):
         gaps = np.isnan(columns[position].values)
         if gaps.any():
-            counts[position] = np.count_nonzero(gaps)
+            counts[position] = int(gaps.sum())
             absent |= gaps
     if counts and (missing == "error" or absent.all()):
         worst = sorted(counts, key=counts.__getitem__, reverse=True)
@@ -225,18 +227,8 @@ def _table(names: list[str], columns: list[Column], origin: Origin) -> Table:
             origin.imputed[name] = int(gaps)
         if column.kind == "category":
             described.levels[position] = column.levels
-            origin.notes += _near_duplicates(name, column.levels)
         elif column.kind == "date":
             described.dates.append(position)
             if column.date_order:
                 origin.date_orders[name] = column.date_order
     return Table(values, described)
-
-
-def _near_duplicates(name: str, levels: Sequence[str]) -> list[str]:
-    """Case can matter (genotypes Aa and aa), so such levels are pointed out, not merged."""
-    seen: dict[str, str] = {}
-    for level in levels:
-        if (other := seen.setdefault(level.casefold(), level)) != level:
-            return [f"In {name!r}, {other!r} and {level!r} are different levels."]
-    return []

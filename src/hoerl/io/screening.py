@@ -1,6 +1,7 @@
-"""Parts of a spreadsheet that look like data and are not: identifiers, and a row of totals."""
+"""What looks like data and is not: identifiers, a row of totals, a level spelled twice."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 
 import numpy as np
@@ -39,6 +40,21 @@ def why_useless(source: Source, position: int, column: Column) -> str | None:
         return "identifier" if len(distinct) > 0.8 * len(present) else None
     counts_rows = len(distinct) == len(present) > 0.9 * (distinct[-1] - distinct[0])
     return "identifier" if counts_rows else None
+
+
+def refuse_respellings(source: Source, position: int, column: Column) -> None:
+    """Refuse levels such as Yes and yes. They are not merged, since Aa and aa may be genotypes."""
+    seen: dict[str, int] = {}
+    for code, level in enumerate(column.levels):
+        first = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip(".\0"), code)
+        if first != code:
+            rare, usual = sorted((first, code), key=lambda one: np.sum(column.values == one))
+            raise source.mistake(
+                int(np.argmax(column.values == rare)),
+                position,
+                f"looks like another spelling of {column.levels[usual]!r}. Correct it, or name the "
+                "column in --categorical to keep them apart.",
+            )
 
 
 def refuse_totals(source: Source, columns: Mapping[int, Column]) -> None:

@@ -1,0 +1,79 @@
+"""From a file on disk to a tuned model, each contender in a new process."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+
+from benchmarks.clock import timed
+from benchmarks.data import correlated, fold_labels, signal
+from benchmarks.job import CORES, Job, hoerl_call, python_peer
+from benchmarks.quality import held_out_error
+from benchmarks.targets import faster, no_worse
+
+COLUMNS, TEST_ROWS = 100, 10_000
+
+PANDAS = """
+import json, sys
+import pandas
+from sklearn.linear_model import LassoCV
+from sklearn.model_selection import PredefinedSplit
+from sklearn.preprocessing import StandardScaler
+
+path, engine, cores = sys.argv[1:]
+table = pandas.read_csv(path, engine=engine)
+y, folds = table.pop("y"), PredefinedSplit(table.pop("fold"))
+scaler = StandardScaler()
+model = LassoCV(cv=folds, eps=1e-4, n_jobs=int(cores)).fit(scaler.fit_transform(table), y)
+coef = model.coef_ / scaler.scale_
+intercept = model.intercept_ - scaler.mean_ @ coef
+print(json.dumps({"intercept": intercept, "coef": dict(zip(table, coef))}))
+"""
+
+
+def table_on_disk(scale):
+    import duckdb
+
+    rng = np.random.default_rng(0)
+    n = scale(1_050_000, 500)
+    X = correlated(rng, n + TEST_ROWS, COLUMNS, 0.5)
+    y = signal(rng, X, 20)
+    table = {f"x{j}": X[:n, j].round(6) for j in range(COLUMNS)}
+    table |= {"y": y[:n].round(6), "fold": fold_labels(rng, n)}
+    path = scale.folder / f"table-{n}.csv"
+    with duckdb.connect() as connection:
+        connection.register("rows", table).table("rows").write_csv(str(path))
+    return {"path": path, "X_test": X[n:].copy(), "y_test": y[n:]}
+
+
+def predictions_of(arguments, X_test):
+    with timed():
+        done = subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.PIPE)
+    model = json.loads(done.stdout)
+    return {"prediction": model["intercept"] + X_test @ list(model["coef"].values())}
+
+
+def command_line(path, X_test):
+    options = ["--target", "y", "--penalty", "lasso", "--cv", "fold", "--json"]
+    return predictions_of(["-m", "hoerl", "fit", path, *options], X_test)
+
+
+def pandas_lasso(path, X_test, engine):
+    return predictions_of(["-c", PANDAS, path, engine, str(CORES)], X_test)
+
+
+JOBS = [
+    Job(
+        name="csv",
+        title="`hoerl fit`, lasso, 10-fold, from a 1 GB CSV (1,050,000 x 100)",
+        data=table_on_disk,
+        hoerl=hoerl_call(command_line),
+        peers=[
+            python_peer("pandas + LassoCV", pandas_lasso, engine="c"),
+            python_peer("pandas (pyarrow) + LassoCV", pandas_lasso, engine="pyarrow"),
+        ],
+        quality=held_out_error,
+        targets=[faster(3), no_worse("test error")],
+    )
+]
