@@ -1,0 +1,1 @@
+"""The Dantzig selector: the smallest coefficients whose residuals look like noise."""

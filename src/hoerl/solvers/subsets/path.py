@@ -1,0 +1,68 @@
+"""The best subsets of several sizes, searched anew in every fold."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hoerl.core import progress
+from hoerl.core.arrays import Array
+from hoerl.core.parallel import thread_count, thread_map
+from hoerl.solvers.gram_rows import gram_rows, prepare, solution_of
+from hoerl.solvers.problem import PathSolver, Problem, Solution, relative
+from hoerl.solvers.subsets.search import Search
+from hoerl.solvers.subsets.stepwise import Leaders
+
+
+class SubsetSolver(PathSolver):
+    """Its ``lam`` is the number of units left out, which falls as models grow, like any ``lam``.
+
+    A gap is the distance from a model's loss to the bound on those of its size.
+
+    Attributes
+    ----------
+    leaders : Leaders
+        Those of the first problem.
+    """
+
+    leaders: Leaders
+
+    def __init__(
+        self, problems: Sequence[Problem], tol: float, search: Search, deadline: float
+    ) -> None:
+        super().__init__(problems, tol)
+        self.search, self.deadline, self.whole = search, deadline, prepare(problems)
+
+    def grid(self) -> Array:
+        return self.search.free - self.search.sizes.astype(np.float64)
+
+    def solve(self, lams: Array) -> list[Solution]:
+        search = replace(self.search, sizes=self.search.free - lams.astype(np.intp))
+        threads, p = thread_count(), self.problems[0].features
+
+        def one(k: int) -> Solution:
+            # Searches run from the last fold to the first problem, which inherits unused time.
+            now = time.monotonic()
+            return self._search(k, search, lams, now + (self.deadline - now) / (k // threads + 1))
+
+        compiled = p > 200 or (search.method == "exhaustive" and p > 24)  # else Python dominates
+        return thread_map(one, reversed(range(len(self.problems))), 1e12 * compiled)[::-1]
+
+    def _search(self, k: int, search: Search, lams: Array, deadline: float) -> Solution:
+        problem = self.problems[k]
+        norm = problem.scaling.norm
+        gain = problem.scaling.gain / np.where(norm > 0, norm, 1.0)
+        gram = gram_rows(problem, gain, self.whole)
+        leaders = search.run(gram, deadline)
+        if k == 0:
+            self.leaders = leaders
+        members = np.repeat(leaders.member[search.sizes], np.diff(search.starts), axis=1)
+        chosen = [np.flatnonzero(member) for member in members]
+        coefs, ranks = zip(*map(gram.least_squares, chosen), strict=True)
+        solution = solution_of(problem, gram, gain, lams, list(zip(chosen, coefs, strict=True)))
+        solution.df = np.array(ranks, dtype=np.float64)
+        gap = (leaders.error - leaders.bound)[search.sizes].clip(0)
+        solution.gap = relative(gap, gram.diagonal[-1])
+        progress.advance(len(lams))
+        return solution

@@ -1,0 +1,283 @@
+"""A least-squares model that units of columns enter and leave, with the price of every move."""
+
+import numpy as np
+
+from hoerl.core.arrays import Array
+from hoerl.core.jit import jit
+from hoerl.solvers.gram_rows import COLLINEAR, GramRows
+
+
+class Tableau:
+    """The regression of every column, and of the response, on the columns in the model.
+
+    Parameters
+    ----------
+    gram : GramRows
+        Of columns with a mean square of 1, or 0.
+    starts : ndarray of shape (units + 1,)
+        Unit u is the columns ``starts[u]:starts[u + 1]``.
+
+    Attributes
+    ----------
+    member : ndarray of shape (units,)
+        Marks the units in the model.
+    columns : ndarray
+        Their columns, less those that others make redundant.
+    """
+
+    def __init__(self, gram: GramRows, starts: Array) -> None:
+        self.gram, self.starts = gram, starts
+        widths = np.diff(starts)
+        self.unit_of = np.repeat(np.arange(len(widths)), widths)
+        self.groups = np.flatnonzero(widths > 1)
+        self.member = np.zeros(len(widths), dtype=bool)
+        self.alone = np.append(widths[self.unit_of] == 1, False)
+        gram.fetch(np.flatnonzero(~self.alone))
+        self.variance, self.covariance = gram.diagonal.copy(), gram.response()
+        self.count = 0
+        self.order = np.empty(0, dtype=np.int64)
+        self.slopes, self.inverse = np.empty((0, gram.p + 1)), np.empty((0, 0))
+        self.redundant: list[int] = []
+
+    @property
+    def columns(self) -> Array:
+        return self.order[: self.count]
+
+    @property
+    def error(self) -> float:
+        """The mean squared residual."""
+        return float(self.covariance[-1])
+
+    @property
+    def _state(self) -> tuple[Array, Array, Array, Array, Array, int]:
+        return self.slopes, self.inverse, self.variance, self.covariance, self.order, self.count
+
+    def add(self, unit: int, promise: Array | None = None) -> None:
+        """Bring a unit in. ``promise`` ranks the columns that may be wanted next."""
+        columns = np.arange(self.starts[unit], self.starts[unit + 1])
+        self.gram.fetch(columns, promise)
+        self.member[unit] = True
+        self.redundant += [column for column in columns.tolist() if not self._enter(column)]
+
+    def drop(self, unit: int) -> None:
+        """Take a unit out."""
+        for position in np.flatnonzero(self.unit_of[self.columns] == unit)[::-1]:
+            _leave(*self._state, position)
+            self.count -= 1
+        self.member[unit] = False
+        waiting = [column for column in self.redundant if self.unit_of[column] != unit]
+        self.redundant = [column for column in waiting if not self._enter(column)]
+
+    def _enter(self, column: int) -> bool:
+        if self.variance[column] <= COLLINEAR:
+            return False
+        if self.count == len(self.order):
+            extra = max(self.count, 16)
+            self.order = np.concatenate([self.order, np.empty(extra, dtype=np.int64)])
+            slopes, inverse = self.slopes, self.inverse
+            self.slopes = np.empty((len(self.order), slopes.shape[1]))
+            self.inverse = np.empty((len(self.order), len(self.order)))
+            self.slopes[: self.count], self.inverse[: self.count, : self.count] = slopes, inverse
+        entered = _enter(*self._state, self.gram.store, self.gram.slot, column)
+        self.count += entered
+        return entered
+
+    def gains(self) -> Array:
+        """Return the fall in error from adding each unit, or -1 for those in the model."""
+        gram = self.gram
+        return _gains(*self._state, gram.store, gram.slot, self.starts, self.member)
+
+    def costs(self, units: Array) -> Array:
+        """Return the rise in error from dropping each of some units in the model."""
+        owners, coef = self.unit_of[self.columns], self.slopes[: self.count, -1]
+        costs = np.zeros(len(self.member))
+        costs[owners] = coef**2 / self.inverse.diagonal()[: self.count]
+        for unit in self.groups[self.member[self.groups]]:
+            own = np.flatnonzero(owners == unit)
+            costs[unit] = coef[own] @ np.linalg.solve(self.inverse[np.ix_(own, own)], coef[own])
+        for unit in self._replaceable(owners, units):
+            before = self.error
+            self.drop(unit)
+            costs[unit] = self.error - before
+            self.add(unit)
+        return costs[units]
+
+    def _replaceable(self, owners: Array, units: Array) -> list[int]:
+        """Return the units for which a redundant column of another could step in."""
+        if not self.redundant:
+            return []
+        leans = np.abs(self.slopes[: self.count, self.redundant]) > 1e-6
+        leans &= owners[:, None] != self.unit_of[self.redundant]
+        return np.intersect1d(owners[leans.any(axis=1)], units).tolist()
+
+    def exchanges(self, movable: Array) -> tuple[Array, Array]:
+        """Return the best fall in error from swapping each column in, and the column it replaces.
+
+        Only units of one column take part, and only ``movable`` ones leave.
+        """
+        leaving = self.alone[self.columns] & movable[self.unit_of[self.columns]]
+        falls, replaced = _exchanges(*self._state, np.flatnonzero(leaving))
+        falls[~self.alone] = falls[self.columns] = -np.inf
+        falls[self.redundant] = -np.inf
+        return falls[:-1], replaced
+
+
+@jit
+def _enter(
+    slopes: Array,
+    inverse: Array,
+    variance: Array,
+    covariance: Array,
+    order: Array,
+    count: int,
+    store: Array,
+    slot: Array,
+    column: int,
+) -> bool:
+    width = len(variance)
+    fresh, weights, drift = slopes[count], np.empty(count), np.empty(count)
+    for j in range(width):
+        fresh[j] = store[slot[column], j]
+    for i in range(count):
+        weight, row = slopes[i, column], store[slot[order[i]]]
+        weights[i] = weight
+        for j in range(width):
+            fresh[j] -= weight * row[j]
+    # What is left should be orthogonal to the model. Where it is not, a second projection keeps
+    # the rounding of earlier moves from building up.
+    worst = 0.0
+    for i in range(count):
+        drift[i] = fresh[order[i]]
+        worst = max(worst, abs(drift[i]))
+    if worst > 1e-13 * fresh[column]:
+        for i in range(count):
+            weight = drift[i]
+            for j in range(width):
+                fresh[j] -= weight * slopes[i, j]
+            for other in range(count):
+                weights[i] += inverse[i, other] * drift[other]
+    pivot, pull = fresh[column], fresh[width - 1]
+    if pivot <= COLLINEAR:
+        variance[column] = 0.0
+        return False
+    scale = 1 / pivot
+    for j in range(width):
+        variance[j] -= fresh[j] * fresh[j] * scale
+        fresh[j] *= scale
+        covariance[j] -= fresh[j] * pull
+    for i in range(count):
+        weight = weights[i]
+        for j in range(width):
+            slopes[i, j] -= weight * fresh[j]
+        for other in range(count):
+            inverse[i, other] += weight * weights[other] * scale
+        inverse[i, count] = inverse[count, i] = -weight * scale
+    inverse[count, count], order[count] = scale, column
+    variance[column] = covariance[column] = 0.0
+    return True
+
+
+@jit
+def _leave(
+    slopes: Array,
+    inverse: Array,
+    variance: Array,
+    covariance: Array,
+    order: Array,
+    count: int,
+    position: int,
+) -> None:
+    width, last = len(variance), count - 1
+    gone, scale = slopes[position], 1 / inverse[position, position]
+    pull = gone[width - 1] * scale
+    for j in range(width):
+        variance[j] += gone[j] * gone[j] * scale
+        covariance[j] += gone[j] * pull
+    for i in range(count):
+        if i != position:
+            weight = inverse[i, position] * scale
+            for j in range(width):
+                slopes[i, j] -= weight * gone[j]
+            for other in range(count):
+                inverse[i, other] -= weight * inverse[position, other]
+    for j in range(width):
+        gone[j] = slopes[last, j]
+    for i in range(count):
+        inverse[position, i] = inverse[last, i]
+    for i in range(count):
+        inverse[i, position] = inverse[i, last]
+    order[position] = order[last]
+
+
+@jit
+def _gains(
+    slopes: Array,
+    inverse: Array,
+    variance: Array,
+    covariance: Array,
+    order: Array,
+    count: int,
+    store: Array,
+    slot: Array,
+    starts: Array,
+    member: Array,
+) -> Array:
+    gains = np.zeros(len(member))
+    for unit in range(len(member)):
+        first, width = starts[unit], starts[unit + 1] - starts[unit]
+        if member[unit]:
+            gains[unit] = -1.0
+        elif width == 1 and variance[first] > COLLINEAR:
+            gains[unit] = covariance[first] ** 2 / variance[first]
+        elif width > 1:
+            block = np.empty((width, width + 1))
+            for a in range(width):
+                row = store[slot[first + a]]
+                for b in range(a, width):
+                    block[a, b] = row[first + b]
+                for i in range(count):
+                    for b in range(a, width):
+                        block[a, b] -= row[order[i]] * slopes[i, first + b]
+                block[a, width] = covariance[first + a]
+            gains[unit] = _explained(block)
+    return gains
+
+
+@jit
+def _explained(block: Array) -> float:
+    """Eliminate the upper triangle of [covariances, response], and return what it explains."""
+    width, total = len(block), 0.0
+    for a in range(width):
+        if block[a, a] > COLLINEAR:
+            total += block[a, width] ** 2 / block[a, a]
+            for b in range(a + 1, width):
+                weight = block[a, b] / block[a, a]
+                for c in range(b, width + 1):
+                    block[b, c] -= weight * block[a, c]
+    return total
+
+
+@jit
+def _exchanges(
+    slopes: Array,
+    inverse: Array,
+    variance: Array,
+    covariance: Array,
+    order: Array,
+    count: int,
+    positions: Array,
+) -> tuple[Array, Array]:
+    width = len(variance)
+    falls, replaced = np.full(width, -np.inf), np.zeros(width, np.int64)
+    for i in positions:
+        scale, column = 1 / inverse[i, i], order[i]
+        pull = slopes[i, width - 1] * scale
+        cost = pull * slopes[i, width - 1]
+        for j in range(width):
+            slope = slopes[i, j]
+            left = variance[j] + slope * slope * scale
+            fall = (covariance[j] + slope * pull) ** 2 / left - cost
+            better = (fall > falls[j]) & (left > COLLINEAR)
+            falls[j] = fall if better else falls[j]
+            replaced[j] = column if better else replaced[j]
+    return falls, replaced

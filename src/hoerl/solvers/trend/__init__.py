@@ -1,0 +1,1 @@
+"""Trend filtering: piecewise polynomials whose knots the data choose."""
