@@ -60,6 +60,7 @@ class Regularizer(ABC):
     """
 
     minimizer: ClassVar[str]
+    convex: ClassVar[bool] = True  # if not, `slack` is a distance from stationarity
 
     @property
     @abstractmethod
@@ -93,6 +94,10 @@ class Regularizer(ABC):
     @abstractmethod
     def take(self, columns: Array) -> Self:
         """Return the penalty on some features, given in increasing order."""
+
+    @abstractmethod
+    def repeated(self, outputs: int) -> Self:
+        """Return the penalty on (p, K) coefficients of classes, flattened into one column."""
 
     def completed(self, chosen: Array) -> Array:
         """Extend a mask of features to those that must be fitted with them."""

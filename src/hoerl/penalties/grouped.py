@@ -1,0 +1,166 @@
+"""Sums of the norms of groups of coefficients, in any order and of any size."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from hoerl.core.arrays import Array
+from hoerl.core.jit import jit
+from hoerl.penalties.base import Regularizer
+
+NEGLIGIBLE = 1e-7  # of the null loss: a threshold this small is lost in the rounding of a descent
+
+
+@dataclass
+class Grouped(Regularizer):
+    """sum_g strength_g ‖B_g‖ + sum_j l1_j ‖B_j‖ + l2_j ‖B_j‖² / 2, where B_j is a row of B.
+
+    Attributes
+    ----------
+    group : ndarray of shape (p,)
+        Labels from 0, with none skipped.
+    strength : ndarray of shape (G,)
+    l1 : ndarray of shape (p,)
+        Zero where the group's strength is.
+    l2 : ndarray of shape (p,)
+        Zero unless the feature is a group by itself.
+    """
+
+    group: Array
+    strength: Array
+    l1: Array
+    l2: Array
+
+    minimizer: ClassVar[str] = "groups.minimizer:GroupMinimizer"
+    _PER_GROUP: ClassVar[tuple[str, ...]] = ("strength",)
+
+    @classmethod
+    def by_row(cls, l1: Array, l2: Array) -> "Grouped":
+        """Return the elastic net that keeps or drops each feature for all responses."""
+        return cls(np.arange(len(l1)), l1, np.zeros(len(l1)), l2)
+
+    @cached_property
+    def members(self) -> tuple[Array, Array]:
+        """The features sorted by group, and where each group starts and the last one ends."""
+        sizes = np.bincount(self.group, minlength=len(self.strength))
+        return np.argsort(self.group, kind="stable"), np.append(0, np.cumsum(sizes))
+
+    @cached_property
+    def required(self) -> Array:
+        return self.strength[self.group] == 0
+
+    def totals(self, values: Array) -> Array:
+        """Sum the last axis, of length p, within groups."""
+        order, starts = self.members
+        return np.add.reduceat(values[..., order], starts[:-1], axis=-1) if len(order) else values
+
+    def norms(self, coef: Array) -> Array:
+        """Return the norm of each group of (..., p, K) coefficients."""
+        return np.sqrt(self.totals(row_products(coef, coef)))
+
+    def profile(self, lam: Array | float) -> tuple[Array, Array, Array]:
+        """Return each group's slope in its norm at 0, and the norms between which it fades out."""
+        never = np.full(len(self.strength), np.inf)
+        return lam * self.strength, never, never
+
+    def slopes(self, norms: Array, lam: Array | float) -> tuple[Array, Array]:
+        """Return the first and second derivatives of each group's term in its norm."""
+        return lam * self.strength, np.zeros(norms.shape)
+
+    def value(self, coef: Array, lams: Array) -> Array:
+        squares = row_products(coef, coef)
+        norms = np.sqrt(self.totals(squares))
+        return lams * (norms @ self.strength + np.sqrt(squares) @ self.l1 + squares @ self.l2 / 2)
+
+    def entry(self, descent: Array) -> Array:
+        return self._levels(row_products(descent, descent))[:, self.group]
+
+    def _levels(self, squares: Array) -> Array:
+        if self.l1.any():
+            return _sparse_levels(
+                np.sqrt(squares, order="C"), *self.members, self.strength, self.l1
+            )
+        return np.sqrt(self.totals(squares)) / np.where(self.strength > 0, self.strength, np.inf)
+
+    def slack(
+        self, coef: Array, descent: Array, lams: Array, reach: Array, null: float
+    ) -> tuple[Array, Array]:
+        lam, squares = lams[:, None], row_products(descent, descent)
+        threshold, ridge = lam * self.strength, lam * self.totals(self.l2)
+        reach = np.sqrt(self.totals(reach**2))
+        firm = (ridge == 0) & (threshold * reach > NEGLIGIBLE * null)
+        highest = np.where(firm, self._levels(squares), 0).max(axis=1, initial=0)
+        shrink = np.divide(lams, highest, out=np.ones(len(lams)), where=highest > lams)
+
+        pull = np.maximum(shrink[:, None] * np.sqrt(squares) - lam * self.l1, 0)
+        excess = np.maximum(np.sqrt(self.totals(pull**2)) - threshold, 0) * ~firm
+        move = np.divide(excess, 2 * ridge, out=2 * self.norms(coef) + reach, where=ridge > 0)
+        paired = shrink * np.einsum("lpk,lpk->l", coef, descent)
+        return shrink, np.maximum(self.value(coef, lams) - paired + (excess * move).sum(axis=1), 0)
+
+    def take(self, columns: Array) -> Self:
+        kept, group = np.unique(self.group[columns], return_inverse=True)
+        per_group = {name: getattr(self, name)[kept] for name in self._PER_GROUP}
+        return replace(self, group=group, l1=self.l1[columns], l2=self.l2[columns], **per_group)
+
+    def repeated(self, outputs: int) -> Self:
+        per_feature = {name: np.repeat(getattr(self, name), outputs) for name in ("l1", "l2")}
+        return replace(self, group=np.repeat(self.group, outputs), **per_feature)
+
+    def completed(self, chosen: Array) -> Array:
+        return np.bincount(self.group[chosen], minlength=len(self.strength))[self.group] > 0
+
+    def prox(self, point: Array, step: float) -> Array:
+        """Return the (p, K) minimizer of ‖b - point‖² / 2 + step * penalty(b)."""
+        soft = point * _kept(np.sqrt(row_products(point, point)), step * self.l1)[:, None]
+        kept = _kept(self.norms(soft), step * self.strength)[self.group]
+        return soft * (kept / (1 + step * self.l2))[:, None]
+
+    def prox_slope(self, point: Array, step: float) -> tuple[Array, Array, Array]:
+        """Return the Jacobian of ``prox`` for one response, as diag(slope) + spike spike' by group.
+
+        The three arrays are the slope, the spike and the group of each feature.
+        """
+        soft = point * _kept(np.abs(point), step * self.l1[:, None])
+        norms = self.norms(soft)
+        kept, norms = _kept(norms, step * self.strength)[self.group], norms[self.group]
+        damping = 1 / (1 + step * self.l2)
+        spike = (
+            soft[:, 0] * np.sqrt((1 - kept) * damping) / np.where(norms * kept > 0, norms, np.inf)
+        )
+        return kept * damping * (np.abs(point[:, 0]) >= step * self.l1), spike, self.group
+
+
+def row_products(first: Array, second: Array) -> Array:
+    """Return the inner products along the last axis."""
+    return np.einsum("...k,...k->...", first, second)
+
+
+def _kept(norms: Array, threshold: Array) -> Array:
+    """Return the share of each norm that soft thresholding leaves."""
+    whole = np.broadcast_to(threshold == 0, norms.shape).astype(np.float64)
+    return np.divide(norms - threshold, norms, out=whole, where=norms > threshold)
+
+
+@jit
+def _sparse_levels(pulls: Array, order: Array, starts: Array, strength: Array, l1: Array) -> Array:
+    """Solve ‖soft(pull, lam l1)‖ = lam strength. It is convex, so Newton rises to the root."""
+    levels = np.zeros((len(pulls), len(strength)))
+    for i in range(len(pulls)):
+        for g in range(len(strength)):
+            lam = 0.0
+            for _ in range(60 if strength[g] > 0 else 0):
+                squares, rate = 0.0, 0.0
+                for a in range(starts[g], starts[g + 1]):
+                    excess = pulls[i, order[a]] - lam * l1[order[a]]
+                    if excess > 0:
+                        squares += excess * excess
+                        rate += excess * l1[order[a]]
+                norm = np.sqrt(squares)
+                if norm <= lam * strength[g] * (1 + 1e-14):
+                    break
+                lam += (norm - lam * strength[g]) / (strength[g] + rate / norm)
+            levels[i, g] = lam
+    return levels
