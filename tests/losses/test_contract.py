@@ -41,9 +41,10 @@ def test_hessian(case):
     loss, y, f, weights = case
     n, outputs = f.shape
     hessian = loss.hessian(y, f, weights)
-    factor = hessian.factor(np.repeat(np.eye(n), outputs, axis=1), np.tile(np.arange(outputs), n))
+    x, acts_on = np.repeat(np.eye(n), outputs, axis=1), np.tile(np.arange(outputs), n)
+    coupling = sum(factor.T @ factor for factor in hessian.factors(x.__getitem__, acts_on))
     expected = differences(lambda f: loss.totals(y, f, weights).gradient, f)
-    assert_allclose(np.diag(hessian.diagonal.ravel()) - factor.T @ factor, expected, atol=1e-5)
+    assert_allclose(np.diag(hessian.diagonal.ravel()) - coupling, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("shrink", [0.0, 0.5, 0.95])

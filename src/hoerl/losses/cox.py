@@ -34,6 +34,7 @@ class Cox(DifferentiableLoss, name="cox"):
 
     has_intercept = False
     separable = False
+    shift_invariant = True
     likelihood = True
     known_scale = True
 

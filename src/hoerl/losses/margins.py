@@ -3,15 +3,15 @@
 y holds -1 and +1: one column for two classes, else one column per class, against the rest.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from hoerl.core.arrays import Array
+from hoerl.core.arrays import Array, row_blocks
 from hoerl.losses.base import Loss
 from hoerl.losses.numeric import UserFunction
-from hoerl.losses.smooth import MAX_EXPONENT, Hessian, SmoothLoss, Terms, capped_exp
+from hoerl.losses.smooth import MAX_EXPONENT, Hessian, RowReader, SmoothLoss, Terms, capped_exp
 
 _TIE_BREAK = 1e-12
 
@@ -132,10 +132,10 @@ class _SoftmaxHessian(Hessian):
     """diag(p) - p p' in each row."""
 
     root: Array  # p, times the square root of the row's weight
-    coupled = True
 
-    def factor(self, x: Array, outputs: Array) -> Array:
-        return x * self.root[:, outputs]
+    def factors(self, x: RowReader, outputs: Array) -> Iterator[Array]:
+        for rows in row_blocks(len(self.root), len(outputs), least=1024):
+            yield x(rows) * np.ascontiguousarray(self.root[rows]).take(outputs, axis=1)
 
     def uncoupled(self) -> Array:
         return np.maximum(self.diagonal - self.root**2, 0)

@@ -4,13 +4,14 @@ A slot is a distinct (stratum, time), numbered in sorted order. A row is at risk
 and in the earlier slots of its stratum.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from hoerl.core.arrays import Array
+from hoerl.core.arrays import Array, row_blocks
 from hoerl.core.jit import jit
-from hoerl.losses.smooth import Hessian
+from hoerl.losses.smooth import Hessian, RowReader
 
 # Columns of the table of slots. A slot measures risk in units of exp(_SHIFT), so that no range of f
 # overflows; _DECAY converts from the units of the next slot. Let an event compete with the risk d,
@@ -84,13 +85,21 @@ class _RiskSetHessian(Hessian):
     sets: RiskSets
     risk: Array
     table: Array
-    coupled = True
 
-    def factor(self, x: Array, outputs: Array) -> Array:
-        sets = self.sets
-        order = np.argsort(-sets.slot)
-        x = np.require(x, np.float64, ("C", "W"))
-        return _risk_means(x, order, sets.slot, sets.event, self.risk, self.table)
+    def factors(self, x: RowReader, outputs: Array) -> Iterator[Array]:
+        order = np.argsort(-self.sets.slot)
+        slot, event, risk = self.sets.slot[order], self.sets.event[order], self.risk[order]
+        beyond = np.r_[slot, -1]
+        at_risk, tied = np.zeros((2, len(outputs)))
+        for rows in row_blocks(len(order), len(outputs), least=1024):
+            slots = np.r_[slot[rows], beyond[rows.stop]]
+            part = np.ascontiguousarray(x(order[rows]))
+            yield _risk_means(part, slots, event[rows], risk[rows], self.table, at_risk, tied)
+
+    def uncoupled(self) -> Array:
+        square = _cumulated_squares(self.table)[self.sets.slot]
+        own = self.diagonal[:, 0] - self.risk**2 * square
+        return np.maximum(own[:, None], 1e-3 * self.diagonal)
 
 
 @jit
@@ -148,29 +157,32 @@ def _choose_units(slot: Array, f: Array, weights: Array, opens: Array, table: Ar
 
 
 @jit
-def _risk_means(
-    x: Array, order: Array, slot: Array, event: Array, risk: Array, table: Array
-) -> Array:
-    """Return one row per slot with events, and a second where Efron's correction applies."""
-    width = x.shape[1]
-    size = 0
+def _cumulated_squares(table: Array) -> Array:
+    squares = np.empty(len(table))
     for t in range(len(table)):
-        size += int(table[t, _SQUARE] > 0) + int(table[t, _TIED] > 0)
-    factor, at_risk, tied = np.empty((size, width)), np.zeros(width), np.zeros(width)
-    row, position = 0, 0
-    for t in range(len(table) - 1, -1, -1):
-        if table[t, _DECAY] != 1:
+        squares[t] = table[t, _SQUARE] + (table[t - 1, _DECAY] ** 2 * squares[t - 1] if t else 0.0)
+    return squares
+
+
+@jit
+def _risk_means(
+    x: Array, slot: Array, event: Array, risk: Array, table: Array, at_risk: Array, tied: Array
+) -> Array:
+    """Return a row for each slot with events, and a second where Efron's correction applies.
+
+    Rows come latest first, a stretch at a time; ``slot`` ends with that of the next stretch's first
+    row. ``at_risk`` and ``tied`` carry the sums of risk * x from one stretch to the next.
+    """
+    width = x.shape[1]
+    factor, row = np.empty((len(x) + 1, width)), 0
+    for i in range(len(x)):
+        t = slot[i]
+        for j in range(width):
+            at_risk[j] += risk[i] * x[i, j]
+        if event[i] and table[t, _TIED] > 0:
             for j in range(width):
-                at_risk[j] *= table[t, _DECAY]
-        while position < len(order) and slot[order[position]] == t:
-            i = order[position]
-            position += 1
-            for j in range(width):
-                at_risk[j] += risk[i] * x[i, j]
-            if event[i] and table[t, _TIED] > 0:
-                for j in range(width):
-                    tied[j] += risk[i] * x[i, j]
-        if table[t, _SQUARE] > 0:
+                tied[j] += risk[i] * x[i, j]
+        if slot[i + 1] != t and table[t, _SQUARE] > 0:
             root = np.sqrt(table[t, _SQUARE])
             cross = table[t, _CROSS] / root
             for j in range(width):
@@ -182,4 +194,8 @@ def _risk_means(
                     factor[row, j] = rest * tied[j]
                     tied[j] = 0.0
                 row += 1
-    return factor
+        for earlier in range(t - 1, max(slot[i + 1], 0) - 1, -1):
+            if table[earlier, _DECAY] != 1:
+                for j in range(width):
+                    at_risk[j] *= table[earlier, _DECAY]
+    return factor[:row]

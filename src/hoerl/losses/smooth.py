@@ -1,6 +1,7 @@
 """What the Newton solver asks of a loss."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -11,6 +12,8 @@ from hoerl.losses.base import Loss
 
 # Squares and sums of exp(300) are still finite, so a wild trial step has a value to be rejected by.
 MAX_EXPONENT = 300.0
+
+RowReader = Callable[[Array | slice], Array]
 
 
 class Terms(NamedTuple):
@@ -35,11 +38,13 @@ class Hessian:
     """The second derivative of a sum of losses in f: diag(``diagonal``) less a coupling C."""
 
     diagonal: Array  # (n, K)
-    coupled: ClassVar[bool] = False
 
-    def factor(self, x: Array, outputs: Array) -> Array:
-        """Return Z with Z'Z = x'Cx, where column j of x acts on column ``outputs[j]`` of f."""
-        return np.zeros((0, x.shape[1]))
+    def factors(self, x: RowReader, outputs: Array) -> Iterator[Array]:
+        """Yield matrices Z whose Z'Z add up to x'Cx.
+
+        ``x`` gives some rows of a matrix whose column j acts on column ``outputs[j]`` of f.
+        """
+        return iter(())
 
     def uncoupled(self) -> Array:
         """Return the weights of a diagonal matrix that can stand in for the whole."""

@@ -1,0 +1,161 @@
+"""One problem as a function of points: its scale, and its certificate."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self, cast
+
+import numpy as np
+
+from hoerl.core.arrays import EPS, Array
+from hoerl.losses.smooth import DifferentiableLoss
+from hoerl.penalties.base import Regularizer
+from hoerl.penalties.separable import Separable
+from hoerl.solvers.problem import Problem, Scaling, Solution
+
+
+class Evaluation(NamedTuple):
+    """The mean loss at some points. ``dispersion`` is infinite where the loss has none."""
+
+    points: Array
+    gradient: Array
+    loss: Array
+    dispersion: Array
+
+    def at(self, index: Array | slice) -> "Evaluation":
+        return Evaluation(*(part[index] for part in self))
+
+    def assign(self, index: Array, other: "Evaluation") -> None:
+        for part, new in zip(self, other, strict=True):
+            part[index] = new
+
+
+@dataclass
+class Objective:
+    """A problem on some of its features.
+
+    Attributes
+    ----------
+    columns : ndarray of shape (m,)
+    weight : float
+        Of the training rows.
+    intercept : ndarray of shape (K,)
+        That of the intercept-only model.
+    saturated, null_loss, squared_slope : float
+        Means over the training rows: of the least possible loss, and of the loss and its squared
+        derivative in the intercept-only model.
+    """
+
+    problem: Problem
+    columns: Array
+    weight: float
+    intercept: Array
+    saturated: float = 0.0
+    null_loss: float = 0.0
+    squared_slope: float = 0.0
+
+    def on(self, columns: Array) -> Self:
+        return replace(self, columns=columns)
+
+    @property
+    def loss(self) -> DifferentiableLoss:
+        return cast(DifferentiableLoss, self.problem.loss)
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.problem.fit_intercept and self.loss.has_intercept
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return self.problem.scaling.take(self.columns)
+
+    @cached_property
+    def regularizer(self) -> Regularizer:
+        """The penalty on the m K coefficients, laid out as one column."""
+        regularizer, outputs = self.problem.regularizer, self.problem.outputs
+        whole = outputs == 1 and len(self.columns) == self.problem.features
+        return regularizer if whole else regularizer.take(np.repeat(self.columns, outputs))
+
+    @cached_property
+    def null(self) -> float:
+        """What there is to explain. Where that is nothing, a floor keeps rounding out of gaps."""
+        unitless = self.loss.likelihood or self.loss.classifies
+        floor = 1e-8 * abs(self.saturated) + (1e-20 if unitless else 1e-290)
+        return max(self.null_loss - self.saturated, floor)
+
+    @cached_property
+    def curvature(self) -> float:
+        """That of a parabola with the null model's slope and height: positive for any loss."""
+        return (
+            self.squared_slope / (2 * self.null) if self.squared_slope > EPS * self.null**2 else 1
+        )
+
+    @cached_property
+    def units(self) -> Array:
+        """What makes the entries of a gradient comparable, with shape (1 + m, 1)."""
+        norm = np.r_[1.0, self.scaling.norm]
+        return (
+            1 / np.where(norm > 0, norm * np.sqrt(2 * self.null * self.curvature), np.inf)[:, None]
+        )
+
+    @cached_property
+    def _reach(self) -> Array:
+        return np.repeat(self.scaling.reach(self.null / self.curvature), self.problem.outputs)
+
+    def null_point(self) -> Array:
+        point = np.zeros((1, 1 + len(self.columns), self.problem.outputs))
+        point[0, 0] = self.intercept
+        return point
+
+    def penalty(self, points: Array, lams: Array) -> Array:
+        return self.regularizer.value(flat(points), lams) if len(self.columns) else 0 * lams
+
+    def entry(self, gradient: Array) -> Array:
+        """Return the ``lam`` below which each of the m K coefficients would leave zero."""
+        if not len(self.columns):
+            return np.zeros((len(gradient), 0))
+        return self.regularizer.entry(-flat(gradient))
+
+    def gap(self, at: Evaluation, lams: Array, penalty: Array) -> Array:
+        """Return the duality gap over the null loss.
+
+        The dual point is the loss's gradient in f, times the factor s that makes it feasible. The
+        gap is then the sum of two Fenchel-Young gaps: the penalty's, and the loss's, which `Terms`
+        bounds. What is left of the intercept's gradient is charged like any unpenalized feature's.
+        """
+        excess, shrink, slack = (
+            np.maximum(at.loss - self.saturated, 0),
+            np.ones(len(lams)),
+            0 * lams,
+        )
+        if len(self.columns):
+            coef, descent = flat(at.points), -flat(at.gradient)
+            shrink, slack = self.regularizer.slack(coef, descent, lams, self._reach, self.null)
+        own = (1 - shrink) * np.fmin(excess, (1 - shrink) * at.dispersion)
+        reach = np.abs(at.points[:, 0] - self.intercept) + np.sqrt(2 * self.null / self.curvature)
+        gap = own + slack + (np.abs(at.gradient[:, 0]) * reach).sum(axis=1)
+        return np.fmin(gap, excess + penalty) / self.null  # 0 is a dual point too
+
+    def raw(self, points: Array) -> tuple[Array, Array]:
+        """Return coefficients and intercepts in the design's units."""
+        coef = points[:, 1:] * self.scaling.gain[:, None]
+        return coef, points[:, 0] - self.scaling.center @ coef
+
+    def solution(self, points: Array, lams: Array, loss: Array, gap: Array) -> Solution:
+        coef, intercept = self.problem.unscaled(self.columns, points[:, 1:], points[:, 0])
+        if self.loss.shift_invariant:
+            intercept -= intercept.mean(axis=1, keepdims=True)
+        df = self.regularizer.df(flat(points)) if len(self.columns) else 0 * lams
+        objective = loss + self.penalty(points, lams)
+        return Solution(lams, self.columns, coef, intercept, loss, objective, gap, df)
+
+
+def flat(points: Array) -> Array:
+    """Return the coefficients of points as a regularizer sees them, with shape (L, m K, 1)."""
+    return points[:, 1:].reshape(len(points), -1, 1)
+
+
+def is_ridge(regularizer: Regularizer) -> bool:
+    """Say whether a penalty is a plain quadratic."""
+    return isinstance(regularizer, Separable) and not (
+        regularizer.l1.any() or np.isfinite([regularizer.lower, regularizer.upper]).any()
+    )

@@ -1,0 +1,248 @@
+"""Everything that Newton's method reads from the rows. One pass serves every fold and ``lam``."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from hoerl.core.arrays import Array
+from hoerl.design.base import Design
+from hoerl.design.dense import DenseDesign
+from hoerl.design.rows import NEVER_HELD_OUT, Block, Rows
+from hoerl.losses.smooth import DifferentiableLoss, Hessian
+from hoerl.solvers.newton.objective import Evaluation, Objective
+from hoerl.solvers.problem import Problem
+
+T = TypeVar("T")
+
+_NO_FOLD = NEVER_HELD_OUT - 1
+
+
+@dataclass
+class Anchor:
+    """Where to take second derivatives.
+
+    Attributes
+    ----------
+    coef, level : ndarray of shape (m, K) and (K,)
+        In the design's units.
+    variables : ndarray
+        Sorted positions among the m K coefficients.
+    center : ndarray of shape (m,)
+        What the features are measured from.
+    damping : float
+        Added to the curvature of every row.
+    """
+
+    coef: Array
+    level: Array
+    variables: Array
+    center: Array
+    damping: float
+    held_out: int | None
+
+    @classmethod
+    def of(cls, objective: Objective, point: Array, variables: Array, damping: float) -> "Anchor":
+        coef, level = objective.raw(point[None])
+        center, held_out = objective.scaling.center, objective.problem.held_out
+        return cls(coef[0], level[0], variables, center, damping, held_out)
+
+    def hessian(self, loss: DifferentiableLoss, block: Block) -> Hessian:
+        """Return the damped second derivative in f."""
+        weights = block.training_weights(self.held_out)
+        f = predict(block, self.coef[None], self.level[None])[0]
+        hessian = loss.hessian(block.y, f, weights)
+        hessian.diagonal += self.damping * weights[:, None]
+        return hessian
+
+    def gram(self, loss: DifferentiableLoss, block: Block) -> Array:
+        """Return the second derivative in the K intercepts and then the variables."""
+        count, hessian = len(self.level), self.hessian(loss, block)
+        features, outputs = np.divmod(self.variables, count)
+        outputs = np.r_[np.arange(count), outputs]
+        gram = np.zeros((len(outputs), len(outputs))) if count > 1 else None
+        for k in range(count):
+            own = features[outputs[count:] == k]
+            part = _products(take(block.design, own), hessian.diagonal[:, k], self.center[own])
+            if gram is None:
+                gram = part
+            else:
+                gram[np.ix_(outputs == k, outputs == k)] = part
+        assert gram is not None
+        for factor in hessian.factors(partial(self._dense, block.design, features), outputs):
+            gram -= factor.T @ factor
+        return gram
+
+    def _dense(self, design: Design, features: Array, rows: Array | slice) -> Array:
+        """Return some rows of the intercepts' columns and the variables', centred."""
+        count, (distinct, place) = len(self.level), np.unique(features, return_inverse=True)
+        values = take(design.rows(rows), distinct).dense()
+        x = np.ones((len(values), count + len(features)))
+        np.subtract(values[:, place] if count > 1 else values, self.center[features], x[:, count:])
+        return x
+
+
+def take(design: Design, columns: Array) -> Design:
+    """Return the design of sorted, distinct columns."""
+    if not len(columns):
+        return DenseDesign(np.empty((design.shape[0], 0)))
+    return design if len(columns) == design.shape[1] else design.take(columns)
+
+
+def _products(design: Design, weights: Array, center: Array) -> Array:
+    """Return the weighted Gram matrix of a column of ones followed by X - center."""
+    n, m = design.shape
+    if not m or not weights.any():
+        return np.diag(np.r_[weights.sum(), np.zeros(m)])
+    moments = design.moments(np.zeros((n, 1)), weights)
+    mean = np.r_[1.0, moments.mean[:m] - center]
+    products = np.outer(mean, moments.weight * mean)
+    products[1:, 1:] += moments.scatter[:m, :m]
+    return products
+
+
+def predict(block: Block, coef: Array, level: Array) -> Array:
+    """Return f with shape (L, n, K), laid out with the rows adjacent so that losses vectorize."""
+    length, _, outputs = coef.shape
+    f = np.empty((length * outputs, len(block)))
+    moves = block.design.times(np.hstack(coef)).T if coef.any() else 0.0
+    np.add(moves, level.reshape(-1, 1), out=f)
+    f = f.reshape(length, outputs, -1).transpose(0, 2, 1)
+    if block.offset is not None:
+        f += block.offset
+    return f
+
+
+def _weights(block: Block, folds: Array) -> Array:
+    """Return each row's weight in fits that hold out these ``folds``."""
+    if (folds == folds[0]).all():
+        return block.training_weights(None if folds[0] == _NO_FOLD else folds[0])
+    return block.weights * (block.fold != folds[:, None])
+
+
+def _folds(problems: Sequence[Problem]) -> Array:
+    return np.array([_NO_FOLD if p.held_out is None else p.held_out for p in problems])
+
+
+def _summarize(
+    loss: DifferentiableLoss,
+    coef: Array,
+    level: Array,
+    folds: Array,
+    anchors: list[Anchor],
+    block: Block,
+) -> tuple[Array, Array, Array, Array, list[Array]]:
+    length, width, outputs = coef.shape
+    with np.errstate(over="ignore", invalid="ignore"):  # a wild trial is rejected by its value
+        value, slopes, dispersion = loss.totals(
+            block.y, predict(block, coef, level), _weights(block, folds)
+        )
+        slopes = slopes.transpose(0, 2, 1).reshape(length * outputs, -1)
+        products = block.design.transpose_times(slopes.T) if width else np.empty((0, len(slopes)))
+        sums = slopes.sum(axis=1)
+    dispersion = np.full(length, np.inf) if dispersion is None else dispersion
+    return value, dispersion, sums, products, [anchor.gram(loss, block) for anchor in anchors]
+
+
+def _gram_by_fold(
+    loss: DifferentiableLoss, anchor: Anchor, folds: int, block: Block
+) -> list[Array]:
+    members = (np.flatnonzero(block.fold == fold) for fold in (*range(folds), NEVER_HELD_OUT))
+    nothing = np.zeros((len(anchor.level) + len(anchor.variables),) * 2)
+    return [anchor.gram(loss, block.rows(rows)) if len(rows) else nothing for rows in members]
+
+
+def _sum(rows: Rows, loss: DifferentiableLoss, summarize: Callable[[Block], T], width: int) -> T:
+    return rows.sum_in_pieces(summarize, width) if loss.separable else summarize(rows.whole())
+
+
+def evaluate(
+    rows: Rows,
+    objectives: Sequence[Objective],
+    points: Sequence[Array],
+    anchors: Sequence[Anchor] = (),
+) -> tuple[list[Evaluation], list[Array]]:
+    """Return each objective's loss and gradient at its points, and each anchor's Gram matrix."""
+    loss, lengths = objectives[0].loss, [len(own) for own in points]
+    coef, level = map(np.concatenate, zip(*map(Objective.raw, objectives, points), strict=True))
+    folds = np.repeat(_folds([objective.problem for objective in objectives]), lengths)
+    length, width, outputs = coef.shape
+    summarize = partial(_summarize, loss, coef, level, folds, list(anchors))
+    stored = width if rows.in_memory and isinstance(rows.whole().design, DenseDesign) else 0
+    width = max(stored // 2, 4 * length * outputs)
+    totals = rows.sum(summarize) if anchors else _sum(rows, loss, summarize, width)
+    value, dispersion, sums, products, grams = totals
+    gradient = np.vstack([sums, products]).reshape(-1, length, outputs).transpose(1, 0, 2)
+    evaluations, stop = [], 0
+    for objective, own in zip(objectives, points, strict=True):
+        part, stop, weight = slice(stop, stop + len(own)), stop + len(own), objective.weight
+        slope = _standardized(objective, np.divide(gradient[part], weight, order="C"))
+        evaluations.append(Evaluation(own, slope, value[part] / weight, dispersion[part] / weight))
+    return evaluations, grams
+
+
+def _standardized(objective: Objective, gradient: Array) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        gradient[:, 1:] -= objective.scaling.center[:, None] * gradient[:, :1]
+        gradient[:, 1:] *= objective.scaling.gain[:, None]
+        gradient[:, 0] *= objective.has_intercept
+    return gradient
+
+
+def gram(rows: Rows, loss: DifferentiableLoss, anchor: Anchor) -> Array:
+    """Return one anchor's Gram matrix."""
+    return rows.sum(partial(anchor.gram, loss))
+
+
+def shared_grams(rows: Rows, objectives: Sequence[Objective], anchor: Anchor) -> list[Array]:
+    """Return each objective's Gram matrix at one anchor, for the price of one."""
+    loss, anchor = objectives[0].loss, replace(anchor, held_out=None)
+    if not loss.separable:
+        whole = gram(rows, loss, anchor) / rows.whole().weights.sum()
+        return [whole * objective.weight for objective in objectives]
+    parts = rows.sum(partial(_gram_by_fold, loss, anchor, rows.folds))
+    total = sum(parts[1:], parts[0])
+    folds = (objective.problem.held_out for objective in objectives)
+    return [total if fold is None else total - parts[fold] for fold in folds]
+
+
+def _means(folds: Array, outputs: int, block: Block) -> tuple[Array, Array, Array]:
+    weights = np.atleast_2d(_weights(block, folds))
+    offset = np.zeros((len(weights), outputs)) if block.offset is None else weights @ block.offset
+    return weights.sum(axis=1), weights @ block.y, offset
+
+
+def _scales(loss: DifferentiableLoss, folds: Array, level: Array, block: Block) -> Array:
+    weights = np.atleast_2d(_weights(block, folds))
+    f = predict(block, np.zeros((len(level), 0, level.shape[1])), level)
+    value, slopes, _ = loss.totals(block.y, f, weights)
+    squares = np.einsum("lnk,lnk,n->l", slopes, slopes, 1 / block.weights)
+    return np.column_stack([loss.total_saturated(block.y, weights), value, squares])
+
+
+def survey(problems: Sequence[Problem]) -> list[Objective]:
+    """Return the problems with no features, and with a guess at their intercepts."""
+    first, none = problems[0], np.empty(0, dtype=np.intp)
+    totals = first.rows.sum(partial(_means, _folds(problems), first.outputs))
+    objectives = []
+    for problem, weight, y, offset in zip(problems, *totals, strict=True):
+        objective = Objective(problem, none, weight, np.zeros(first.outputs))
+        if objective.has_intercept:
+            objective.intercept = objective.loss.start(y / weight) - offset / weight
+        objectives.append(objective)
+    return measured(objectives)
+
+
+def measured(objectives: Sequence[Objective]) -> list[Objective]:
+    """Return the objectives with the scales that go with their intercepts."""
+    loss, problems = objectives[0].loss, [objective.problem for objective in objectives]
+    levels = np.array([objective.intercept for objective in objectives])
+    scales = partial(_scales, loss, _folds(problems), levels)
+    totals = _sum(problems[0].rows, loss, scales, 2 * levels.size)
+    means = totals / [[objective.weight] for objective in objectives]
+    return [
+        replace(objective, saturated=least, null_loss=value, squared_slope=squares)
+        for objective, (least, value, squares) in zip(objectives, means, strict=True)
+    ]

@@ -1,0 +1,96 @@
+"""The path of a smooth loss: on every feature if the data are tall, by working sets if wide."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hoerl.core import progress
+from hoerl.core.arrays import Array
+from hoerl.design.rows import MemoryRows
+from hoerl.penalties.separable import Separable
+from hoerl.solvers.least_squares import ridge_grid
+from hoerl.solvers.newton import passes
+from hoerl.solvers.newton.objective import Objective
+from hoerl.solvers.newton.walk import Trail, Walk, null_models
+from hoerl.solvers.problem import PathSolver, Problem, Solution, selecting_grid
+from hoerl.solvers.working_set import Restricted, WorkingSets
+
+
+class _AllFeatures:
+    """Every problem on every feature, sharing each pass over the rows."""
+
+    def __init__(self, nulls: Sequence[Objective], tol: float) -> None:
+        problem = nulls[0].problem
+        trails = [Trail.at_null(null.on(np.arange(problem.features))) for null in nulls]
+        self.walk = Walk(problem.rows, trails, tol)
+
+    @property
+    def top(self) -> float:
+        objective = self.walk.objectives[0]
+        walk = Walk(self.walk.rows, [Trail.at_null(objective)], self.walk.tol)
+        top = 1e100
+        # Required features may be penalized, so refit them at the top.
+        for _ in range(2 * objective.regularizer.required.any()):
+            walk.solve(np.array([top]))
+            top = max(objective.entry(walk.trails[0].gradient[-1:]).max(), 1e-150)
+        return float(objective.entry(walk.trails[0].gradient[-1:]).max())
+
+    def solve(self, lams: Array) -> list[Solution]:
+        return self.walk.solve(lams, progress.advance)
+
+
+class _SomeFeatures(Restricted):
+    """One problem on a working set. Its trail carries over from one set to the next."""
+
+    def __init__(self, null: Objective, tol: float) -> None:
+        super().__init__(null.problem, tol)
+        self.trail, self.batch = Trail.at_null(null), 5
+
+    def fit(self, columns: Array, lams: Array, start: Array) -> Solution:
+        block = self.problem.rows.whole()
+        self.block = replace(block, design=passes.take(block.design, columns))
+        self.trail = self.trail.on(columns, lams)
+        walk = Walk(MemoryRows(self.block), [self.trail], self.tol, self.batch)
+        solution = walk.solve(lams)[0]
+        self.batch = walk.batch
+        return solution
+
+    def residuals(self, solution: Solution) -> Array:
+        f = passes.predict(self.block, solution.coef, solution.intercept)
+        return -self.trail.objective.loss.totals(self.block.y, f, self.problem.weights).gradient
+
+
+class NewtonPath(PathSolver):
+    """The path of any smooth loss, with any penalty that has a minimizer."""
+
+    def __init__(self, problems: Sequence[Problem], tol: float) -> None:
+        super().__init__(problems, tol)
+        problems[0].rows.parts(diagonal=True)
+        self.nulls = null_models(problems)
+        self.driver: _AllFeatures | WorkingSets
+        if _uses_all_features(problems[0]):
+            self.driver = _AllFeatures(self.nulls, tol)
+        else:
+            self.driver = WorkingSets([_SomeFeatures(null, tol) for null in self.nulls])
+
+    @property
+    def name(self) -> str:
+        return "newton"
+
+    def grid(self) -> Array:
+        problem = self.problems[0]
+        regularizer = problem.regularizer
+        if isinstance(regularizer, Separable) and not regularizer.l1.any():
+            return ridge_grid(problem.scaling.norm**2 * self.nulls[0].curvature, regularizer.l2)
+        return selecting_grid(self.driver.top, problem.rows.shape)
+
+    def solve(self, lams: Array) -> list[Solution]:
+        return self.driver.solve(lams)
+
+
+def _uses_all_features(problem: Problem) -> bool:
+    rows, (n, p) = problem.rows, problem.rows.shape
+    if not rows.in_memory or p <= 300 or problem.regularizer.required.mean() > 0.5:
+        return True
+    return p <= min(n // 4, 1000) and not rows.is_sparse
