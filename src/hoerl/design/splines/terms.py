@@ -1,0 +1,119 @@
+"""Tensor products of margins, and the coordinates in which their penalty is the identity."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hoerl.core.arrays import Array
+from hoerl.core.records import Record
+from hoerl.design.columns import Table
+from hoerl.design.splines.local import Local
+from hoerl.design.splines.margins import Margin, Subspace
+
+FREE = -1  # the part of a feature that is not penalized
+
+
+@dataclass(eq=False)
+class TermBasis(Record, tag="term_basis"):
+    """All products of one basis function from each margin, the last margin varying fastest."""
+
+    label: str
+    margins: list[Margin]
+
+    @property
+    def size(self) -> int:
+        return math.prod(margin.size for margin in self.margins)
+
+    def local(self, table: Table) -> Local:
+        """Return the basis at the rows of a table."""
+        return self.product([margin.local(table) for margin in self.margins])
+
+    def product(self, factors: Sequence[Local]) -> Local:
+        """Return the tensor product of values given for each margin."""
+        result = factors[0]
+        for margin, factor in zip(self.margins[1:], factors[1:], strict=True):
+            result = result.tensor(factor, margin.size)
+        return result
+
+
+class Part(NamedTuple):
+    """A penalized subspace of a term, which can have a smoothing parameter of its own.
+
+    A lone margin has one. A product has one for each main effect and each interaction of free
+    and penalized functions, as in smoothing-spline analysis of variance.
+    """
+
+    term: int
+    penalized: tuple[int, ...]  # the margins whose penalized functions it multiplies
+    free: tuple[int, ...]  # those whose free functions it multiplies
+
+
+@dataclass
+class Coordinates:
+    """Features of a sum of terms, in which the squared norm of a function is ‖b[penalized]‖².
+
+    The constant is left to the intercept. Free features are Bernoulli polynomials, of norm 1 in
+    the usual Sobolev norm.
+
+    Attributes
+    ----------
+    transforms : list of ndarray
+        For each term, the coefficients of its features (columns) in its basis (rows).
+    term, part : ndarray of shape (p,)
+        Where each feature belongs; ``part`` is FREE for one that is not penalized.
+    parts : list of Part
+    """
+
+    transforms: list[Array]
+    term: Array
+    part: Array
+    parts: list[Part]
+
+    @classmethod
+    def of(
+        cls, terms: Sequence[TermBasis], scales: Sequence[float], thinned: Sequence[bool]
+    ) -> "Coordinates":
+        """Split each term, whose kernel is multiplied by its scale, into subspaces.
+
+        A ``thinned`` term leaves out the products that are rough in several margins at once.
+        """
+        transforms: list[Array] = []
+        parts: list[Part] = []
+        labels: list[int] = []
+        for index, term in enumerate(terms):
+            blocks = [np.zeros((term.size, 0))]
+            for choice in itertools.product(*(margin.subspaces() for margin in term.margins)):
+                kinds = [subspace.kind for subspace in choice]
+                if set(kinds) == {"constant"} or not all(s.basis.size for s in choice):
+                    continue
+                blocks.append(_products(choice, thinned[index]) * math.sqrt(scales[index]))
+                penalized = tuple(m for m, kind in enumerate(kinds) if kind in ("ridge", "graded"))
+                labels += [len(parts) if penalized else FREE] * blocks[-1].shape[1]
+                if penalized:
+                    free = tuple(m for m, kind in enumerate(kinds) if kind == "free")
+                    parts.append(Part(index, penalized, free))
+            transforms.append(np.hstack(blocks))
+        owner = np.repeat(np.arange(len(terms)), [transform.shape[1] for transform in transforms])
+        return cls(transforms, owner, np.array(labels, dtype=np.intp), parts)
+
+    def take(self, kept: Array) -> "Coordinates":
+        """Return the features that a mask keeps."""
+        transforms = [t[:, kept[self.term == index]] for index, t in enumerate(self.transforms)]
+        return Coordinates(transforms, self.term[kept], self.part[kept], self.parts)
+
+
+def _products(choice: Sequence[Subspace], thinned: bool) -> Array:
+    counts = np.array([subspace.basis.shape[1] for subspace in choice])
+    index = np.indices(counts).reshape(len(choice), -1)
+    graded = np.array([subspace.kind == "graded" for subspace in choice])
+    if thinned and graded.any():
+        # The penalty of a product grows with the product of its frequencies: keep the least.
+        index = index[:, np.prod(index[graded] + 1, axis=0) <= 2 * counts[graded].max()]
+    result = np.ones((1, index.shape[1]))
+    for subspace, columns in zip(choice, index, strict=True):
+        result = (result[:, None] * subspace.basis[:, columns]).reshape(-1, len(columns))
+    return result
