@@ -9,11 +9,18 @@ from collections.abc import Sequence
 import typer
 
 from hoerl import __version__
-from hoerl.cli import fit, predict, show
+from hoerl.cli import fit, predict, selectors, show
 from hoerl.cli.options import flattened, with_switch_values
 from hoerl.core.text import printable
 
-COMMANDS = [fit.fit, predict.predict, show.show]
+COMMANDS = [
+    fit.fit,
+    predict.predict,
+    show.show,
+    selectors.subset,
+    selectors.dantzig,
+    selectors.trend,
+]
 
 MISTAKE, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 

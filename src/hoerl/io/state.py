@@ -96,8 +96,9 @@ def decode(value: Any, arrays: list[Array]) -> Any:
 
 
 def _fields(record: Any) -> list[dataclasses.Field[Any]]:
-    """Return the fields that are stored; a record derives the others when it is made."""
-    return [field for field in dataclasses.fields(record) if field.init]
+    """Return the fields that are stored. A record derives the others, or does without them."""
+    fields = dataclasses.fields(record)
+    return [field for field in fields if field.init and field.metadata.get("stored", True)]
 
 
 def _record(tag: str, fields: dict[str, Any]) -> Record:
