@@ -5,6 +5,7 @@ from typing import Any
 from hoerl.core import parallel
 from hoerl.core.grammar import resolve
 from hoerl.core.progress import showing
+from hoerl.design.labels import coded, read_labels
 from hoerl.design.sample import Sample
 from hoerl.losses import Loss
 from hoerl.penalties import Penalty
@@ -61,6 +62,8 @@ def path(
         tuned=False,
     )
     loss = resolve(loss, Loss)
+    if loss.classifies:
+        y = coded(read_labels(y), sample_weight)[1]
     with parallel.using(n_jobs), showing(progress):
         fit = fit_model(Sample.of(table, y, loss, sample_weight, offset), settings)
     warn_if_uncertified(fit.worst_gap, fit.worst_gap, tol)

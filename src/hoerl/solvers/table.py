@@ -64,6 +64,7 @@ ROUTES = (
     _ridge("svd", "SVDRidge"),
     Route("active_set", "least_squares:LeastSquaresPath", ("quadratic",), ("ridge", "lasso")),
     Route("auto", "least_squares:LeastSquaresPath", ("quadratic",), ("group", "concave")),
+    Route("newton", "newton.path:NewtonPath", ("smooth",), ("ridge", "lasso", "group", "concave")),
     Route("auto", "kinked.path:KinkedPath", ("kinked",), ("ridge", "lasso", "group")),
 )
 

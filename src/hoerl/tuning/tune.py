@@ -8,6 +8,7 @@ import numpy as np
 
 from hoerl.core import progress
 from hoerl.core.arrays import Array
+from hoerl.design.subsample import classes
 from hoerl.solvers import table
 from hoerl.solvers.problem import PathSolver, Problem, Solution
 from hoerl.tuning import criteria
@@ -133,9 +134,9 @@ class _CrossValidation(_Judge):
 
     def __init__(self, problem: Problem, settings: Settings, start: Start, score: Score) -> None:
         self.problem, self.start, self.tol = problem, start, settings.tol
-        classes = problem.rows.whole().y[:, 0] if problem.loss.classifies else None
+        strata = classes(problem.rows.whole().y) if problem.loss.classifies else None
         settings = replace(settings, random_state=seed_of(settings.random_state))
-        self.rounds = lambda: rounds(problem.rows, settings, classes)
+        self.rounds = lambda: rounds(problem.rows, settings, strata)
         super().__init__(self._solver(next(self.rounds())), "cv", score)
         self.alone = len(self.solver.problems) > 1 and (
             self.solver.problems[0].rows.whole().fold.min() >= 0
