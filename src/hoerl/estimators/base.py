@@ -16,6 +16,7 @@ from hoerl.core.grammar import resolve
 from hoerl.core.progress import showing
 from hoerl.design.columns import Columns, Table
 from hoerl.design.sample import Sample, offsets, relative_weights
+from hoerl.estimators.describing import Describing
 from hoerl.estimators.scoring import resolve_scoring
 from hoerl.losses import Loss
 from hoerl.penalties import Penalty
@@ -24,7 +25,7 @@ from hoerl.spaces.fit import Fit
 from hoerl.tuning.settings import Settings
 
 
-class Estimator(BaseEstimator, ABC):
+class Estimator(Describing, BaseEstimator, ABC):
     """Holds ``columns_`` and ``fit_``. The other fitted attributes are read from the fit."""
 
     columns_: Columns
@@ -111,6 +112,9 @@ class Estimator(BaseEstimator, ABC):
         self.fit_ = fit
         warn_if_uncertified(fit.gap, fit.worst_gap, tol)
 
+    def _review(self, sample: Sample, settings: Settings) -> None:
+        """Learn from the training rows what the adopted fit itself does not keep."""
+
     def _function(self, X: Any, offset: Any = None) -> Array:
         """Return f at new rows, with shape (n, K)."""
         table = self._table(X)
@@ -138,3 +142,4 @@ class Supervised(Estimator, ABC):
         sample = Sample.of(table, response, loss, sample_weight, offset)
         settings = self._settings(X, y, sample, penalty=penalty, kernel=kernel)
         self._adopt(fit_model(sample, settings), settings.tol)
+        self._review(sample, settings)

@@ -23,6 +23,7 @@ class Loss(Component, ABC):
     classifies: ClassVar[bool] = False
     has_intercept: ClassVar[bool] = True
     separable: ClassVar[bool] = True  # does a row's loss depend on that row alone?
+    lowest: ClassVar[float] = -np.inf  # no y is below it
 
     def response(self, y: Array) -> Array:
         """Check the range of a finite (n, K) response, and return it as the solvers see it."""
@@ -47,6 +48,10 @@ class Loss(Component, ABC):
     def mean(self, f: Array) -> Array:
         """Take f to the scale of y."""
         return f
+
+    def deviation(self, f: Array) -> Array | float:
+        """Return what the standard deviation of y is proportional to."""
+        return 1.0
 
     def require(self, y: Array, allowed: Array, needs: str, remedy: str) -> None:
         """Refuse a response unless all of it is ``allowed``."""

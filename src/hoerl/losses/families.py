@@ -17,6 +17,7 @@ class _LogLink(SmoothLoss):
     """The families whose mean is exp(f) and whose variance is a power of the mean."""
 
     likelihood = True
+    lowest = 0.0
 
     @property
     @abstractmethod
@@ -67,6 +68,9 @@ class _LogLink(SmoothLoss):
 
     def mean(self, f: Array) -> Array:
         return capped_exp(f)
+
+    def deviation(self, f: Array) -> Array:
+        return capped_exp(self._power / 2 * f)
 
 
 @dataclass(eq=False, repr=False)
@@ -154,3 +158,6 @@ class ExponentialFamily(SmoothLoss):
 
     def mean(self, f: Array) -> Array:
         return self._b.slope(f)
+
+    def deviation(self, f: Array) -> Array:
+        return np.sqrt(self._b.curvature(f).clip(1e-300))

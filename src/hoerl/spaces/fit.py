@@ -1,7 +1,7 @@
 """A fitted function: the features of a space, and their coefficients."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from hoerl.core.records import Record
 from hoerl.design.base import Design
 from hoerl.design.columns import Table
 from hoerl.losses.base import Loss
+from hoerl.tuning.held_out import HeldOut
 from hoerl.tuning.path import Path
 from hoerl.tuning.tune import Tuned
 
@@ -35,6 +36,8 @@ class Fit(Record, tag="fit"):
         The training rows of positive weight.
     worst_gap : float
         Over every fit that was made on the way.
+    held_out : HeldOut or None
+        It has values of y, so a model file does not store it.
     """
 
     basis: Basis
@@ -49,6 +52,7 @@ class Fit(Record, tag="fit"):
     solver: str
     rows: int
     worst_gap: float
+    held_out: HeldOut | None = field(default=None, kw_only=True, metadata={"stored": False})
 
     @classmethod
     def chosen(cls, basis: Basis, tuned: Tuned, **more: Any) -> Self:
@@ -67,6 +71,7 @@ class Fit(Record, tag="fit"):
             solver=tuned.solver_name,
             rows=problem.rows.shape[0],
             worst_gap=float(tuned.worst_gap),
+            held_out=tuned.unseen.predictions(point.lam[0]),
             **more,
         )
 

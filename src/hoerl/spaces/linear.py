@@ -125,20 +125,34 @@ def _shifted(values: Any, positions: list[int], origins: Array) -> Any:
 
 @dataclass
 class LinearFit(Fit, tag="fit.linear"):
-    """A fit whose coefficients belong to the user's columns."""
+    """A fit whose coefficients belong to the user's columns.
+
+    Attributes
+    ----------
+    spread : ndarray of shape (p,)
+        The standard deviation of each feature, which makes coefficients comparable.
+    selection : ndarray of shape (p,) or None
+        For a penalty that selects, the share of the folds that used each feature.
+    """
 
     basis: LinearBasis
+    spread: Array = field(kw_only=True)
+    selection: Array | None = field(kw_only=True)
 
     @classmethod
     def chosen(cls, basis: Any, tuned: Tuned, **more: Any) -> "LinearFit":
-        path = tuned.path
+        path, problem = tuned.path, tuned.solver.problems[0]
+        more["spread"] = problem.scaling.norm * problem.scaling.scale
+        shares = tuned.unseen.selection(path.lam[tuned.chosen], problem.features)
+        more["selection"] = None if problem.penalty.kind == "ridge" else shares
         levels = basis.restored(path.values, path.levels, path.columns)
         return super().chosen(basis, replace(tuned, path=replace(path, levels=levels)), **more)
 
     def attributes(self) -> dict[str, Any]:
         intercept = self.basis.restored(self.coef, self.intercept, np.arange(len(self.coef)))
         names = np.array(self.basis.names, dtype=object)
-        return super().attributes() | {"intercept": intercept, "coef_names": names}
+        stability = {} if self.selection is None else {"selection_frequency": self.selection}
+        return super().attributes() | {"intercept": intercept, "coef_names": names} | stability
 
 
 def linear_problem(sample: Sample, settings: Settings) -> tuple[LinearBasis, Problem]:

@@ -1,8 +1,9 @@
 """From a problem and the user's settings to a path and the chosen point on it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from hoerl.solvers.problem import PathSolver, Problem, Solution
 from hoerl.tuning import criteria
 from hoerl.tuning.bound import solve_bounded
 from hoerl.tuning.folds import Round, rounds, seed_of
+from hoerl.tuning.held_out import FoldFits, LeftOutFits, Unseen
 from hoerl.tuning.path import Path
 from hoerl.tuning.scores import Score, across_folds, own_score
 from hoerl.tuning.search import Trial, descend, search
@@ -35,6 +37,8 @@ class Tuned:
         It still holds its factorizations.
     worst_gap : float
         Over every fit that was made, those of folds included.
+    unseen : Unseen
+        What tuning saw of the rows that it held out.
     """
 
     path: Path
@@ -43,6 +47,7 @@ class Tuned:
     solver: PathSolver
     solver_name: str
     worst_gap: float
+    unseen: Unseen = field(default_factory=Unseen)
 
 
 def tune(problem: Problem, settings: Settings, route: table.Route | None = None) -> Tuned:
@@ -91,7 +96,7 @@ def tune(problem: Problem, settings: Settings, route: table.Route | None = None)
         lam_1se=float(trial.solution.lam[trial.best(tol, "1se")]),
     )
     chosen, name = trial.best(tol, settings.rule), solver.name or route.solver
-    return Tuned(path, trial.solution, chosen, solver, name, trial.gap.max())
+    return Tuned(path, trial.solution, chosen, solver, name, trial.gap.max(), judge.unseen)
 
 
 def _present(solution: Solution, problem: Problem) -> Path:
@@ -105,13 +110,16 @@ class _Judge:
     def __init__(self, solver: PathSolver, method: str, score: Score) -> None:
         self.solver, self.method, self.score = solver, method, score
         self.sign = -1 if score.greater_is_better else 1
+        self.unseen: Any = {"cv": FoldFits, "loo": LeftOutFits}.get(method, Unseen)()
 
     def evaluate(self, lams: Array) -> Trial:
         progress.expect(len(lams))
         solver, problem = self.solver, self.solver.problems[0]
         solution = solver.solve(lams)[0]
         if self.method == "loo":
-            mean, error = self.score.left_out(problem, solver.leave_one_out(solution), len(lams))
+            predict = solver.leave_one_out(solution)
+            self.unseen.add(problem, solution, predict)
+            mean, error = self.score.left_out(problem, predict, len(lams))
             return Trial(solution, self.sign * mean, error, solution.gap)
         return Trial(solution, self._criterion(solution), np.full(len(lams), np.nan), solution.gap)
 
@@ -158,6 +166,7 @@ class _CrossValidation(_Judge):
                 problems, whole = problems[1:], solutions.pop(0)
             if problems:
                 scores.append(self.score.in_folds(problems, solutions))
+                self.unseen.add(problems, solutions)
                 parts = problems[0].rows.parts(diagonal=True)
                 weights += [parts[problem.held_out or 0].weight for problem in problems]
         mean, error = across_folds(np.concatenate(scores), np.array(weights))
