@@ -199,9 +199,12 @@ def _gram_part(
     inverse, means = np.zeros((count, count)), np.zeros((count, len(variables)))
     matrix = gram[count:, count:]
     if objective.has_intercept:
-        inverse = np.linalg.pinv(gram[:count, :count], rtol=1e-13, hermitian=True)
-        means = inverse @ gram[:count, count:]
-        matrix = matrix - gram[count:, :count] @ means
+        corner = gram[:count, :count]
+        if objective.loss.shift_invariant:  # no gradient pulls along the flat direction
+            corner = corner + corner.trace() / count**2
+        root = linalg.lapack.dtrtri(np.tril(cholesky(corner, np.zeros(count))), lower=True)[0]
+        shares = root @ gram[:count, count:]
+        inverse, means, matrix = root.T @ root, root.T @ shares, matrix - shares.T @ shares
         # A shared Gram matrix is centred for another fold.
         means[own, np.arange(len(own))] += (anchor.center - scaling.center)[features]
     matrix = matrix * (gain / objective.weight)
