@@ -112,6 +112,7 @@ class DualFit:
                 work += len(rows) * self._exchange_pairs(rows, threshold)
             else:
                 self._walk_faces(rows, inside, excess[rows], max(threshold / 100, noise))
+            self.coef[rows] = self.box.take(rows).snapped(self.coef[rows])
             loops.add_rows(self.residual, self.gram, rows, before - self.coef[rows])
         return self._result(lam)
 

@@ -12,8 +12,6 @@ from hoerl.core.arrays import Array
 from hoerl.core.jit import jit
 from hoerl.losses.kinked import KinkedLoss
 
-_AT_BOUND = 1e-9  # a dual variable this near a bound, as a share of its range, is on it
-
 
 class Kinks(NamedTuple):
     """Where each row's loss bends, and its slopes on either side, weights included."""
@@ -57,16 +55,18 @@ class Kinks(NamedTuple):
         """Return the rows' part of the duality gap."""
         return max(self.loss(residual) - float(dual @ residual), 0.0)
 
-    def shifts(self, residual: Array, dual: Array) -> tuple[float, float]:
-        """Return the least and greatest constant that, added to f, agrees with ``dual``.
-
-        They are in the wrong order unless ``dual`` is optimal.
-        """
-        return _shifts(residual, dual, self.low, self.high)
+    def snapped(self, dual: Array) -> Array:
+        """Return ``dual`` with the variables that only rounding keeps off a bound put on it."""
+        margin = 1e-11 * np.minimum(self.high - self.low, np.abs(dual).max())
+        dual = np.where(dual <= self.low + margin, self.low, dual)
+        return np.where(dual >= self.high - margin, self.high, dual)
 
     def middle_shift(self, residual: Array, dual: Array) -> float:
-        """Return the middle of ``shifts``: either end would favour one of two equal classes."""
-        ends = [end for end in self.shifts(residual, dual) if abs(end) < np.inf]
+        """Return the middle of the constants that, added to f, agree with ``dual``.
+
+        Either end would favour one of two equal classes.
+        """
+        ends = [end for end in _shifts(residual, dual, self.low, self.high) if abs(end) < np.inf]
         return sum(ends) / max(len(ends), 1)
 
 
@@ -82,7 +82,6 @@ def _loss(residual: Array, low: Array, high: Array) -> float:
 def _shifts(residual: Array, dual: Array, low: Array, high: Array) -> tuple[float, float]:
     least, greatest = -np.inf, np.inf
     for i in range(len(residual)):
-        margin = _AT_BOUND * (high[i] - low[i])
-        least = max(least, residual[i] if dual[i] < high[i] - margin else -np.inf)
-        greatest = min(greatest, residual[i] if dual[i] > low[i] + margin else np.inf)
+        least = max(least, residual[i] if dual[i] < high[i] else -np.inf)
+        greatest = min(greatest, residual[i] if dual[i] > low[i] else np.inf)
     return least, greatest

@@ -51,7 +51,7 @@ class Lagrangian(Method):
             width = min(max(factor * width, _LEAST_WIDTH), 1.0)
         self.coef = np.zeros(len(self.coef))
         self.coef[slots], self.dual = answer[0], answer[2]
-        return answer
+        return self.coef, answer[1], self.dual
 
 
 class _Stage:

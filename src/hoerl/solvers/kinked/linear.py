@@ -111,9 +111,7 @@ class LinearFit:
     def _minimize(self, lam: float, columns: Array) -> tuple[Array, Array]:
         """Fit some columns; return the residuals and the descent of all columns."""
         self._choose(lam, columns)
-        coef, residual, self.dual = self.method.minimize(lam, columns)
-        self.coef = np.zeros(len(self.coef))
-        self.coef[columns], self.coef[-1] = coef[:-1], coef[-1]
+        self.coef, residual, self.dual = self.method.minimize(lam, columns)
         descent = self.task.features.transpose_times(self.dual)
         self.entry = self.task.penalty.entry(descent[None, :-1, None])[0]
         return residual, descent
@@ -146,11 +144,12 @@ class LinearFit:
     def _point(self, lam: float, residual: Array, gap: float) -> Point:
         task, kinks, coef = self.task, self.task.kinks, self.coef[None, :-1, None]
         loss, intercept = kinks.loss(residual), self.coef[-1] + self.origin
-        shift = task.features.level * kinks.middle_shift(residual, self.dual)
+        dual = kinks.snapped(self.dual)
+        shift = task.features.level * kinks.middle_shift(residual, dual)
         if kinks.loss(residual - shift) <= loss + 1e-13 * task.null:
             intercept += shift
         objective = loss + task.penalty.value(coef, np.array([lam]))[0]
-        pinned = np.count_nonzero((self.dual > kinks.low) & (self.dual < kinks.high))
+        pinned = np.count_nonzero((dual > kinks.low) & (dual < kinks.high))
         df = max(min(pinned - task.features.level, task.penalty.df(coef)[0]), 0.0)
         columns = np.flatnonzero(self.coef[:-1])
         return Point(columns, self.coef[columns], intercept, loss, objective, gap, df)

@@ -82,13 +82,28 @@ def _assign(target: Array, factor: float, source: Array) -> None:
 
 
 @jit
-def _price(basis: Basis, terms: Terms, lam: float, slopes: Array, lengths: Array) -> None:
-    """Find the slope along each edge, which for a pinned row is its dual variable."""
-    edges, p = basis.edges, len(slopes)
-    total = np.empty(p)
-    for j in range(p):
+def _gradient(basis: Basis, terms: Terms, lam: float) -> Array:
+    total = np.empty(len(basis.coef))
+    for j in range(len(total)):
         pull = terms.l2[j] * basis.coef[j] + terms.l1[j] * basis.sign[j]
         total[j] = basis.gradient[j] + lam * pull
+    return total
+
+
+@jit
+def _refine(basis: Basis, rows: NearRows, total: Array, slopes: Array) -> None:
+    """Correct the duals once, since an explicit inverse loses digits on collinear columns."""
+    for k in range(len(slopes)):
+        if basis.kind[k] == PINNED:
+            _add(total, -slopes[k], rows.X[basis.member[k]])
+    for k in range(len(slopes)):
+        slopes[k] += _dot(basis.edges[k], total)
+
+
+@jit
+def _price(edges: Array, total: Array, slopes: Array, lengths: Array) -> None:
+    """Find the slope along each edge, which for a pinned row is its dual variable."""
+    p = len(slopes)
     for k in range(p):
         slope = square = 0.0
         for j in range(p):
@@ -378,11 +393,13 @@ def descend(
     breaks = _Breaks(np.empty(m + 2 * p), np.empty(m + 2 * p), np.empty(m + 2 * p, np.int64))
     start, stationary, fall, stride = rows.residual.copy(), False, 0.0, np.inf
     for _ in range(steps):
-        _price(basis, terms, lam, slopes, lengths)
+        total = _gradient(basis, terms, lam)
+        _price(basis.edges, total, slopes, lengths)
         released, slope = _NO_BLOCKER, _newton(basis, slopes, direction)
         if stationary or -slope <= _FLAT * np.sqrt(_dot(direction, direction)):
             released, excess = _steepest(basis, rows, terms, lam, slopes, lengths)
             if released == _NO_BLOCKER:
+                _refine(basis, rows, total, slopes)
                 return OPTIMAL, fall
             _release(basis, rows, released, -1.0 if excess > 0 else 1.0, direction)
             slope = -abs(excess)

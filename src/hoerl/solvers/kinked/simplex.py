@@ -26,8 +26,8 @@ _PILOT_SHARE = 8
 class Simplex(Method):
     """Minimize a kinked loss plus a separable penalty exactly, on a changing set of columns.
 
-    Within, columns have unit size and the targets are nudged so that no ties remain. Answers are
-    for the task as given.
+    Within, columns have about unit size and the targets are nudged so that no ties remain.
+    Answers are for the task as given.
     """
 
     name = "simplex"
@@ -35,7 +35,8 @@ class Simplex(Method):
     def __init__(self, task: Task, coef: Array, dual: Array) -> None:
         features, kinks, penalty = task.features, task.kinks, task.penalty
         assert isinstance(penalty, Separable)
-        self.task, self.unit = task, np.append(task.spread, 1.0)
+        # Powers of two change no digits, so a coefficient that ends on a bound is exactly on it.
+        self.task, self.unit = task, 2.0 ** np.round(np.log2(np.append(task.spread, 1.0)))
         self.features = replace(features, gain=features.gain / self.unit[:-1])
         self.terms = Terms(
             np.append(penalty.l1, 0.0) / self.unit,
@@ -66,12 +67,12 @@ class Simplex(Method):
                 strays, self.growth = strays + 1, min(4 * self.growth, len(self.used))
                 if strays == 2 and self._is_tall:
                     start = self._pilot.minimize(lam, self.slots[:-1])[0]
-                    self._restart(start * self.unit[self.slots])
+                    self._restart((start * self.unit)[self.slots])
                     self.growth = 4.0
             else:
                 self.growth = max(1.0, self.growth / 2)
         self.growth = max(1.0, self.growth / 2) if not strays else self.growth
-        return self._answer(columns)
+        return self._answer()
 
     def refresh(self) -> bool:
         self._restart(self.basis.coef)
@@ -199,7 +200,7 @@ class Simplex(Method):
         self.basis, self.residual, self.side = basis, residual, side
         return status, None if negligible else True
 
-    def _answer(self, columns: Array) -> Answer:
+    def _answer(self) -> Answer:
         """Put the pinned rows on their true targets."""
         basis, (_, low, high) = self.basis, self.kinks
         pinned = basis.kind == PINNED
@@ -212,12 +213,6 @@ class Simplex(Method):
         coef = basis.coef + misfit @ basis.edges
         coef[np.abs(coef) < 1e-5 * np.abs(coef - basis.coef)] = 0.0  # all of it was the nudge
         coef = np.clip(coef, self.view_terms.lower, self.view_terms.upper)
-        asked = np.append(np.searchsorted(self.slots, columns), -1)
-        if len(asked) < len(coef):
-            coef, kept = np.zeros(len(coef)), coef[asked]
-            coef[asked] = kept
-        return (
-            (coef / self.unit[self.slots])[asked],
-            self.task.kinks.target - self.view.times(coef),
-            dual,
-        )
+        whole = np.zeros(len(self.unit))
+        whole[self.slots] = coef
+        return whole / self.unit, self.task.kinks.target - self.view.times(coef), dual

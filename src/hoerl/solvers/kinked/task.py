@@ -11,7 +11,7 @@ from hoerl.penalties.base import Regularizer
 from hoerl.solvers.kinked.features import Features
 from hoerl.solvers.kinked.kinks import Kinks
 
-Answer: TypeAlias = tuple[Array, Array, Array]  # coefficients, residuals and duals
+Answer: TypeAlias = tuple[Array, Array, Array]  # all coefficients, the residuals and the duals
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Method(ABC):
 
     @abstractmethod
     def minimize(self, lam: float, columns: Array) -> Answer:
-        """Fit ``columns``, which include all that are in use, and the intercept."""
+        """Fit the intercept and at least ``columns``, which include all that are in use."""
 
     def refresh(self) -> bool:
         """Prepare to improve on the last answer; tell whether there is any hope of that."""
