@@ -11,7 +11,7 @@ from hoerl.design.base import Design
 from hoerl.design.dense import DenseDesign
 from hoerl.design.moments import Moments
 
-_DENSE_ENOUGH = 0.06  # from this share of non-zeros, BLAS on small dense blocks is faster
+DENSE_ENOUGH = 0.06  # from this share of non-zeros, BLAS on small dense blocks is faster
 
 
 class SparseDesign(Design):
@@ -59,7 +59,7 @@ class SparseDesign(Design):
     ) -> Moments:
         n, p = self.shape
         empty = rows is not None and len(rows) == 0
-        if empty or (not diagonal and self.matrix.nnz > _DENSE_ENOUGH * n * p):
+        if empty or (not diagonal and self.matrix.nnz > DENSE_ENOUGH * n * p):
             return super().moments(y, weights, rows, diagonal)
         if rows is not None:
             return self.rows(rows).moments(y[rows], weights[rows], None, diagonal)

@@ -18,6 +18,7 @@ from hoerl.penalties.separable import Separable
 
 _JITTER = 1e-12
 _ROUNDING = 2e-14  # a pull below this share of the terms that make it up is noise
+_PANEL = 32  # new rows of the factor that stay in cache together
 _WORK_PER_CALL = 2e8  # Python regains control this often, for Ctrl-C
 
 
@@ -27,7 +28,7 @@ class ActiveSet:
     def __init__(self, gram: Array, penalty: Separable) -> None:
         size = len(gram)
         self.gram, self.penalty = gram, penalty
-        self.factor = np.empty((size, size))  # only the leading block is ever touched
+        self.factor = np.zeros((size + 4, size + 4))  # padded, since rows go in fours
         self.order = np.empty(size, dtype=np.int64)
         self.count, self.factored_lam = 0, -1.0
 
@@ -152,16 +153,20 @@ def _descend(
     gram: Array, linear: Array, ridge: Array, size: Array, coef: Array, pull: Array
 ) -> float:
     """Set ``pull`` to the negative gradient of the smooth part; return the size of its terms."""
-    m, magnitude = len(coef), 0.0
+    m, magnitude, count = len(coef), 0.0, 0
+    used = np.zeros(m + 3, dtype=np.int64)
+    amounts = np.zeros(m + 3)
     for j in range(m):
         pull[j] = linear[j] - ridge[j] * coef[j]
-    for j in range(m):
-        b = coef[j]
-        if b != 0:
-            magnitude += abs(b) * size[j]
-            row = gram[j]
-            for i in range(m):
-                pull[i] -= b * row[i]
+        if coef[j] != 0:
+            magnitude += abs(coef[j]) * size[j]
+            used[count], amounts[count] = j, coef[j]
+            count += 1
+    for k in range(0, count, 4):  # four rows at a time keep the memory bus full
+        a, b, c, d = gram[used[k]], gram[used[k + 1]], gram[used[k + 2]], gram[used[k + 3]]
+        s, t, u, v = amounts[k], amounts[k + 1], amounts[k + 2], amounts[k + 3]
+        for i in range(m):
+            pull[i] -= s * a[i] + t * b[i] + u * c[i] + v * d[i]
     return magnitude
 
 
@@ -196,19 +201,46 @@ def _move(
 
 
 @jit
+def _forward(factor: Array, start: int, stop: int, vectors: Array) -> None:
+    """Find entries ``start`` to ``stop`` of the solutions of L x = each row of ``vectors``."""
+    for first in range(start, stop, 4):
+        a, b, c, d = factor[first], factor[first + 1], factor[first + 2], factor[first + 3]
+        for r in range(len(vectors)):
+            s = t = u = v = 0.0
+            for k in range(first):
+                x = vectors[r, k]
+                s += a[k] * x
+                t += b[k] * x
+                u += c[k] * x
+                v += d[k] * x
+            vectors[r, first] = s = (vectors[r, first] - s) / a[first]
+            if first + 1 < stop:
+                t += b[first] * s
+                vectors[r, first + 1] = t = (vectors[r, first + 1] - t) / b[first + 1]
+            if first + 2 < stop:
+                u += c[first] * s + c[first + 1] * t
+                vectors[r, first + 2] = u = (vectors[r, first + 2] - u) / c[first + 2]
+            if first + 3 < stop:
+                v += d[first] * s + d[first + 1] * t + d[first + 2] * u
+                vectors[r, first + 3] = (vectors[r, first + 3] - v) / d[first + 3]
+
+
+@jit
 def _substitute(factor: Array, count: int, vector: Array) -> None:
     """Overwrite ``vector`` with the solution of L L' x = vector."""
-    for i in range(count):
-        row, total = factor[i], 0.0
-        for k in range(i):
-            total += row[k] * vector[k]
-        vector[i] = (vector[i] - total) / row[i]
+    _forward(factor, np.int64(0), count, vector.reshape(1, -1))
     for i in range(count - 1, -1, -1):
-        row = factor[i]
-        x = vector[i] / row[i]
+        first = i - i % 4
+        x = vector[i] / factor[i, i]
         vector[i] = x
-        for k in range(i):
-            vector[k] -= x * row[k]
+        grouped = first + 4 <= count
+        for k in range(first if grouped else 0, i):
+            vector[k] -= x * factor[i, k]
+        if grouped and i == first:
+            a, b, c, d = factor[i], factor[i + 1], factor[i + 2], factor[i + 3]
+            t, u, v = vector[i + 1], vector[i + 2], vector[i + 3]
+            for k in range(i):
+                vector[k] -= x * a[k] + t * b[k] + u * c[k] + v * d[k]
 
 
 @jit
@@ -233,58 +265,46 @@ def _refresh(
         row, source = factor[a], gram[order[a]]
         for k in range(a + 1):
             row[k] = source[order[k]]
-    while count < total:
-        # Four new rows share each pass over the old ones.
-        shared = count if total - count >= 4 else 0
-        if shared:
-            _eliminate_four(factor, count)
-        for a in range(count, count + 4 if shared else count + 1):
+    for start in range(count, total, _PANEL):
+        stop = start + _PANEL if start + _PANEL < total else total
+        _forward(factor, np.int64(0), start, factor[start:stop])  # one pass over the old rows
+        for a in range(start, stop):
             row = factor[a]
-            for i in range(shared, a):
-                old, dot = factor[i], 0.0
-                for k in range(i):
-                    dot += old[k] * row[k]
-                row[i] = (row[i] - dot) / old[i]
+            _forward(factor, start, a, factor[a : a + 1])
             pivot = row[a] + ridge[order[a]]
             jitter = _JITTER * pivot + 1e-300
             for k in range(a):
                 pivot -= row[k] * row[k]
             row[a] = np.sqrt(pivot + jitter if pivot > 0 else jitter)
-        count += 4 if shared else 1
     return total
-
-
-@jit
-def _eliminate_four(factor: Array, count: int) -> None:
-    """Forward-substitute the four rows that follow the first ``count``."""
-    a, b, c, d = factor[count], factor[count + 1], factor[count + 2], factor[count + 3]
-    for i in range(count):
-        old = factor[i]
-        dot_a = dot_b = dot_c = dot_d = 0.0
-        for k in range(i):
-            x = old[k]
-            dot_a += x * a[k]
-            dot_b += x * b[k]
-            dot_c += x * c[k]
-            dot_d += x * d[k]
-        inverse = 1 / old[i]
-        a[i], b[i] = (a[i] - dot_a) * inverse, (b[i] - dot_b) * inverse
-        c[i], d[i] = (c[i] - dot_c) * inverse, (d[i] - dot_d) * inverse
 
 
 @jit
 def _remove(factor: Array, order: Array, count: int, position: int) -> None:
     """Delete one row, and restore the triangle with Givens rotations."""
-    cosine, sine = np.empty(count), np.empty(count)
-    for i in range(position, count - 1):
-        order[i] = order[i + 1]
-        row, below = factor[i], factor[i + 1]
-        for k in range(position):
-            row[k] = below[k]
-        carried = below[position]
-        for k in range(position, i):
-            x = below[k + 1]
-            row[k] = cosine[k] * carried + sine[k] * x
-            carried = cosine[k] * x - sine[k] * carried
-        row[i] = np.sqrt(carried * carried + below[i + 1] * below[i + 1])
-        cosine[i], sine[i] = carried / row[i], below[i + 1] / row[i]
+    cosine, sine, carried = np.empty(count), np.empty(count), np.empty(4)
+    for first in range(position, count - 1, 4):
+        # A row's rotations each wait for the last, so four rows go side by side.
+        a, b, c = factor[first], factor[first + 1], factor[first + 2]
+        d, e = factor[first + 3], factor[first + 4]
+        s, t, u, v = b[position], c[position], d[position], e[position]
+        for i in range(first, first + 4):
+            row, below = factor[i], factor[i + 1]
+            for k in range(position):
+                row[k] = below[k]
+        for k in range(np.uint64(position), np.uint64(first)):
+            cos, sin, right = cosine[k], sine[k], k + np.uint64(1)
+            w, x, y, z = b[right], c[right], d[right], e[right]
+            a[k], s = cos * s + sin * w, cos * w - sin * s
+            b[k], t = cos * t + sin * x, cos * x - sin * t
+            c[k], u = cos * u + sin * y, cos * y - sin * u
+            d[k], v = cos * v + sin * z, cos * z - sin * v
+        carried[0], carried[1], carried[2], carried[3] = s, t, u, v
+        for i in range(first, first + 4 if first + 5 < count else count - 1):
+            order[i] = order[i + 1]
+            row, below, s = factor[i], factor[i + 1], carried[i - first]
+            for j in range(first, i):
+                x = below[j + 1]
+                row[j], s = cosine[j] * s + sine[j] * x, cosine[j] * x - sine[j] * s
+            row[i] = np.sqrt(s * s + below[i + 1] * below[i + 1])
+            cosine[i], sine[i] = s / row[i], below[i + 1] / row[i]

@@ -61,7 +61,7 @@ class CoordinateDescent:
                 _sweep(*self.storage, chosen, *terms, coef, image)
                 chosen = np.flatnonzero(coef) if chosen is self.everything else chosen
             self._conjugate_gradients(terms, coef, image, wanted)
-            descent = linear - _products(*self.storage, self.everything, image)
+            descent = linear - self._products(self.everything, image)
             gap = quadratic.certify(penalty, coef[None, :, None], lams, descent[None, :, None])[1][
                 0
             ]
@@ -76,13 +76,18 @@ class CoordinateDescent:
         _accumulate(*self.storage[:4], chosen, values, image)
         return image
 
+    def _products(self, chosen: Array, image: Array) -> Array:
+        products = np.empty(len(chosen))
+        _products(*self.storage, chosen, image, products)
+        return products
+
     def _conjugate_gradients(self, terms: tuple, coef: Array, image: Array, wanted: float) -> None:
         """Cut the gradient of the coefficients that are free to move by the factor ``wanted``."""
         _, _, threshold, _, lower, upper = terms
         face = np.flatnonzero(((coef != 0) | (threshold == 0)) & (coef > lower) & (coef < upper))
         linear, diagonal, threshold, ridge, lower, upper = (term[face] for term in terms)
         b, inverse = coef[face], 1 / np.where(diagonal + ridge > 0, diagonal + ridge, np.inf)
-        first = linear - _products(*self.storage, face, image) - ridge * b - threshold * np.sign(b)
+        first = linear - self._products(face, image) - ridge * b - threshold * np.sign(b)
         lower = np.where((threshold > 0) & (b > 0), np.maximum(lower, 0), lower)
         upper = np.where((threshold > 0) & (b < 0), np.minimum(upper, 0), upper)
 
@@ -92,9 +97,7 @@ class CoordinateDescent:
         for _ in range(_CONJUGATE_STEPS):
             if energy <= target:
                 break
-            curved = (
-                _products(*self.storage, face, self._image(face, direction)) + ridge * direction
-            )
+            curved = self._products(face, self._image(face, direction)) + ridge * direction
             curvature = direction @ curved
             if curvature <= 1e-14 * energy:  # a flat direction: the sweeps will exchange columns
                 break
@@ -107,7 +110,7 @@ class CoordinateDescent:
             moved = np.clip(b + share * step, lower, upper)
             change = moved - b
             shift = self._image(face, change)
-            curvature = change @ (_products(*self.storage, face, shift) + ridge * change)
+            curvature = change @ (self._products(face, shift) + ridge * change)
             if first @ change > curvature / 2:
                 coef[face] = moved
                 image += shift
@@ -115,55 +118,54 @@ class CoordinateDescent:
 
 
 @jit
-def _product(
-    values: Array, rows: Any, starts: Any, shift: Array, gram: bool, j: int, image: Array
-) -> float:
-    """Return (H b)_j from the image of b."""
-    if gram:
-        return float(image[j])
-    n, total = len(image) - 1, 0.0
-    if rows is None:
-        column = values[j * n : (j + 1) * n]
-        for i in range(n):
-            total += column[i] * image[i]
-    else:
-        for k in range(starts[j], starts[j + 1]):
-            total += values[k] * image[rows[k]]
-    return total - shift[j] * image[n]
-
-
-@jit
-def _add(
-    values: Array, rows: Any, starts: Any, shift: Array, j: int, amount: float, image: Array
-) -> None:
-    """Update the image for a change of ``amount`` in coefficient j."""
-    n = len(image) - 1
-    if rows is None:
-        column = values[j * n : (j + 1) * n]
-        for i in range(n):
-            image[i] += amount * column[i]
-    else:
-        for k in range(starts[j], starts[j + 1]):
-            image[rows[k]] += amount * values[k]
-    image[n] += amount * shift[j]
-
-
-@jit
 def _products(
-    values: Array, rows: Any, starts: Any, shift: Array, gram: bool, chosen: Array, image: Array
-) -> Array:
-    products = np.empty(len(chosen))
+    values: Array,
+    rows: Any,
+    starts: Any,
+    shift: Array,
+    gram: bool,
+    chosen: Array,
+    image: Array,
+    products: Array,
+) -> None:
+    """Read the ``chosen`` entries of H b from the image of b."""
+    n = len(image) - 1
     for a in range(len(chosen)):
-        products[a] = _product(values, rows, starts, shift, gram, chosen[a], image)
-    return products
+        j, total = chosen[a], 0.0
+        if rows is not None:
+            for k in range(starts[j], starts[j + 1]):
+                total += values[k] * image[rows[k]]
+        elif gram:
+            total = image[j]
+        else:
+            column = values[j * n :]
+            for i in range(n):
+                total += column[i] * image[i]
+        products[a] = total - shift[j] * image[n]
 
 
 @jit
 def _accumulate(
     values: Array, rows: Any, starts: Any, shift: Array, chosen: Array, amounts: Array, image: Array
 ) -> None:
-    for a in range(len(chosen)):
-        _add(values, rows, starts, shift, chosen[a], amounts[a], image)
+    """Update the image for a change of ``amounts`` in the ``chosen`` coefficients."""
+    n, last = len(image) - 1, len(chosen) - 1
+    for k in range(len(chosen)):
+        j, s = chosen[k], amounts[k]
+        image[n] += s * shift[j]
+        if rows is not None:
+            for entry in range(starts[j], starts[j + 1]):
+                image[rows[entry]] += s * values[entry]
+        elif k | 3 > last:
+            a = values[j * n :]
+            for i in range(n):
+                image[i] += s * a[i]
+        elif k % 4 == 0:  # four dense columns at a time keep the memory bus full
+            a, b = values[j * n :], values[chosen[k + 1] * n :]
+            c, d = values[chosen[k + 2] * n :], values[chosen[k + 3] * n :]
+            t, u, v = amounts[k + 1], amounts[k + 2], amounts[k + 3]
+            for i in range(n):
+                image[i] += s * a[i] + t * b[i] + u * c[i] + v * d[i]
 
 
 @jit
@@ -183,13 +185,17 @@ def _sweep(
     coef: Array,
     image: Array,
 ) -> None:
-    for j in chosen:
-        pull = linear[j] - _product(values, rows, starts, shift, gram, j, image)
+    change = np.empty(1)
+    for a in range(len(chosen)):
+        j, one = chosen[a], chosen[a : a + 1]
+        _products(values, rows, starts, shift, gram, one, image, change)
+        pull = linear[j] - change[0]
         pull += diagonal[j] * coef[j]
         excess, b = abs(pull) - threshold[j], 0.0
         if excess > 0 and diagonal[j] + ridge[j] > 0:
             b = (excess if pull > 0 else -excess) / (diagonal[j] + ridge[j])
         b = lower[j] if b < lower[j] else upper[j] if b > upper[j] else b
         if b != coef[j]:
-            _add(values, rows, starts, shift, j, b - coef[j], image)
+            change[0] = b - coef[j]
+            _accumulate(values, rows, starts, shift, one, change, image)
             coef[j] = b

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from hoerl.core.arrays import Array
 from hoerl.design.base import Design
-from hoerl.design.sparse import SparseDesign
+from hoerl.design.sparse import DENSE_ENOUGH, SparseDesign
 from hoerl.solvers.problem import Scaling
 
 
@@ -88,10 +88,13 @@ class ColumnHessian(Hessian):
     def times(self, coef: Array) -> Array:
         return self.features @ (self.features.T @ coef) - np.outer(self.shift, self.shift @ coef)
 
-    def block(self, index: Array) -> Array:
+    def block(self, index: Array | slice) -> Array:
         chosen, shift = self.features[index], self.shift[index]
+        if sparse.issparse(chosen) and chosen.nnz > DENSE_ENOUGH * np.prod(chosen.shape):
+            chosen = chosen.toarray()
         gram = chosen @ chosen.T
-        return (gram.toarray(order="C") if sparse.issparse(gram) else gram) - np.outer(shift, shift)
+        gram = gram.toarray(order="C") if sparse.issparse(gram) else gram
+        return gram - np.outer(shift, shift) if shift.any() else gram
 
 
 def prefers_gram(design: Design) -> bool:

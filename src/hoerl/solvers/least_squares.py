@@ -1,7 +1,7 @@
 """Least squares with any penalty: from one Gram matrix if tall, by working sets if wide."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from hoerl.core.arrays import Array
 from hoerl.core.parallel import thread_map
 from hoerl.design.rows import Rows
 from hoerl.penalties.separable import Separable
-from hoerl.solvers.hessians import ColumnHessian, Hessian, prefers_gram
+from hoerl.solvers.hessians import Hessian, prefers_gram
 from hoerl.solvers.problem import (
     PathSolver,
     Problem,
@@ -20,6 +20,7 @@ from hoerl.solvers.problem import (
     shrinking_grid,
 )
 from hoerl.solvers.quadratic import Quadratic, minimizer_for
+from hoerl.solvers.working_features import WorkingFeatures
 from hoerl.solvers.working_set import Restricted, WorkingSets
 
 
@@ -42,6 +43,10 @@ class _Squares(Restricted):
 
     columns: Array | None = None
 
+    @cached_property
+    def features(self) -> WorkingFeatures:
+        return WorkingFeatures(self.problem)
+
     def use(self, columns: Array, quadratic: Quadratic) -> None:
         regularizer = self.problem.regularizer
         if len(columns) < self.problem.features:
@@ -51,29 +56,17 @@ class _Squares(Restricted):
 
     def fit(self, columns: Array, lams: Array, start: Array) -> Solution:
         if self.columns is None or not np.array_equal(columns, self.columns):
-            self.use(columns, self._quadratic(columns))
+            self.use(columns, self.features.quadratic(columns))
+            if len(columns) == self.problem.features:
+                del self.features  # nothing is left to check
         quadratic, coef = self.quadratic, np.zeros((len(lams), *start.shape))
         if len(columns):
             coef = self.minimizer.solve(quadratic, lams, start, 0.9 * self.tol * quadratic.constant)
         return certified(self.problem, quadratic, columns, lams, coef)
 
-    def _quadratic(self, columns: Array) -> Quadratic:
-        problem, block = self.problem, self.problem.rows.whole()
-        whole = len(columns) == problem.features
-        self.design = design = block.design if whole else block.design.take(columns)
-        scaling, weights = problem.scaling.take(columns), problem.weights
-        if prefers_gram(design):
-            moments = design.moments(block.target, block.training_weights(problem.held_out))
-            return Quadratic.least_squares(moments, scaling, problem.fit_intercept)
-        target = block.target - problem.target_center
-        weighted = target * weights[:, None]
-        linear = design.transpose_times(weighted) - np.outer(scaling.center, weighted.sum(axis=0))
-        hessian = ColumnHessian.of(design, weights, scaling)
-        return Quadratic(hessian, linear * scaling.gain[:, None], np.vdot(weighted, target) / 2)
-
     def residuals(self, solution: Solution) -> Array:
-        block = replace(self.problem.rows.whole(), design=self.design)
-        return (block.y - solution.predict(block)) * self.problem.weights[:, None]
+        scale = self.problem.scaling.scale[solution.columns, None]
+        return self.features.residuals(solution.coef * scale)
 
 
 class _WholeGram:
@@ -149,11 +142,10 @@ class LeastSquaresPath(PathSolver):
         regularizer = problem.regularizer
         if not (isinstance(regularizer, Separable) and regularizer.l2.any()):
             return solution.df
-        squares = _Squares(problem, self.tol)
         hessian = (
             self.driver.fits[0].quadratic
             if isinstance(self.driver, _WholeGram)
-            else squares._quadratic(solution.columns)
+            else WorkingFeatures(problem).quadratic(solution.columns)
         ).hessian
         chosen = regularizer.take(solution.columns)
         coef = solution.coef * problem.scaling.scale[solution.columns, None]
@@ -184,4 +176,4 @@ def is_tall(rows: Rows, fits: int = 1) -> bool:
     n, p = rows.shape
     if not rows.in_memory or p <= 150:
         return True
-    return p <= n and p * p * fits <= 1e8 and prefers_gram(rows.whole().design)
+    return p <= n and p * p * fits <= max(1e8, n * p) and prefers_gram(rows.whole().design)

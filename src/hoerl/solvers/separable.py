@@ -1,12 +1,13 @@
 """The choice between the exact active set and coordinate descent, for separable penalties."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hoerl.core.arrays import Array
+from hoerl.core.parallel import thread_map
 from hoerl.penalties.separable import Separable
 from hoerl.solvers.active_set import ActiveSet
 from hoerl.solvers.hessians import GramHessian
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _REFACTORING = 6e8  # operations that a ridge term may cost by changing the factor at each lam
 _LARGEST_EXACT = 4000  # features
+_WORTH_SPLITTING = 1000  # features
 _PATIENCE, _LAST_RESORT = 12, 2000  # rounds of coordinate descent
 
 
@@ -35,7 +37,11 @@ class SeparableMinimizer(Minimizer):
                 path[..., k] = self._active_set.solve(quadratic.linear[:, k], lams, start[:, k])
             else:
                 one = replace(quadratic, linear=quadratic.linear[:, k : k + 1])
-                path[..., k] = self._descend(one, lams, start[:, k], tolerance / outputs)
+                descend = partial(self._descend, one, start[:, k], tolerance / outputs)
+                # Two stretches, whatever the number of threads, so that results never differ.
+                large = len(lams) > 1 and self.hessian.size > _WORTH_SPLITTING
+                stretches = np.array_split(lams, 2) if large else [lams]
+                path[..., k] = np.concatenate(thread_map(descend, stretches))
         return path
 
     @cached_property
@@ -48,7 +54,7 @@ class SeparableMinimizer(Minimizer):
 
         return CoordinateDescent(self.hessian, self.regularizer)
 
-    def _descend(self, quadratic: Quadratic, lams: Array, coef: Array, tolerance: float) -> Array:
+    def _descend(self, quadratic: Quadratic, coef: Array, tolerance: float, lams: Array) -> Array:
         path = np.empty((len(lams), len(coef)))
         for i, lam in enumerate(lams):
             if i >= 2 and 0 < lams[i - 1] - lam < 2 * (lams[i - 2] - lams[i - 1]):

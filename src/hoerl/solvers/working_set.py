@@ -12,7 +12,7 @@ import numpy as np
 
 from hoerl.core import progress
 from hoerl.core.arrays import Array
-from hoerl.core.parallel import thread_map
+from hoerl.core.parallel import thread_count, thread_map
 from hoerl.solvers.problem import Problem, Solution
 
 _BATCH = 10
@@ -159,7 +159,10 @@ class WorkingSets:
         if not stacked:
             return residuals
         n, p = self.design.shape
-        flat = self.design.transpose_times(np.concatenate(stacked).reshape(-1, n).T)
-        products = flat.T.reshape(-1, stacked[0].shape[1], p).transpose(0, 2, 1)
+        rows = np.concatenate(stacked).reshape(-1, n)
+        # BLAS's own threads would go on spinning afterwards, in the way of the folds' threads.
+        parts = np.array_split(rows, min(thread_count(), len(stacked)))
+        flat = thread_map(lambda part: self.design.transpose_times(part.T).T, parts, rows.size * p)
+        products = np.concatenate(flat).reshape(-1, stacked[0].shape[1], p).transpose(0, 2, 1)
         shares = iter(np.split(products, np.cumsum([len(r) for r in stacked])))
         return [None if r is None else next(shares) for r in residuals]
