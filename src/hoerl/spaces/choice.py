@@ -33,6 +33,12 @@ def fit_model(sample: Sample, settings: Settings) -> Fit:
     """Fit and tune in the space that the settings name."""
     if settings.kernel is None:
         return fit_linear(sample, settings)
+    from hoerl.kernels.structured import is_structured
+
+    if is_structured(settings.kernel):
+        from hoerl.spaces.splines.procedure import fit_splines
+
+        return fit_splines(sample, settings)
     from hoerl.spaces.kernel.procedure import fit_kernel
 
     return fit_kernel(sample, settings)

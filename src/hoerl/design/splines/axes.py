@@ -59,9 +59,12 @@ class FixedAxis(Axis):
 
 
 class SplineAxis(Axis):
-    """A spline whose knots lie among the distinct ``values`` of a column."""
+    """A spline whose knots lie among the distinct ``values`` of a column.
 
-    def __init__(self, kernel: Knotted, column: int, values: Array) -> None:
+    It is ``complete`` if those are all its values, and it may have a knot at each.
+    """
+
+    def __init__(self, kernel: Knotted, column: int, values: Array, complete: bool = True) -> None:
         self.column, self.periodic = column, isinstance(kernel, Periodic)
         low, high = values.min(), values.max()
         if isinstance(kernel, Periodic):
@@ -82,7 +85,11 @@ class SplineAxis(Axis):
             asked = self.most if kernel.knots == "all" else int(kernel.knots) + self.periodic
             self.least = self.most = min(asked, self.most)
             self.order = min(self.order, self.most)
-        self.count = self.least
+        self.count, self.complete = self.least, complete and self.most == len(self.values)
+
+    def learn(self, values: Array) -> None:
+        """Take all the values of a column that is not periodic, in place of a sample."""
+        self.values = np.append(bsplines.distinct(values, np.ptp(values))[:-1], values.max())
 
     @property
     def size(self) -> int:

@@ -130,11 +130,11 @@ class BasisDesign(Design):
 
 def _add_products(out: Array, row: int, column: int, w: Array, left: Local, right: Local) -> None:
     a, b = left.values, right.values
-    if min(a.shape[1], b.shape[1]) > 6 and len(left.runs) == len(right.runs) == 1:
-        if not (left.start.any() or right.start.any()):  # two dense blocks are a job for BLAS
-            out[row : row + a.shape[1], column : column + b.shape[1]] += a.T * w @ b
-            return
-    loops.add_products(out, row, column, w, *left, *right, left is right)
+    wide = min(a.shape[1], b.shape[1]) > 6 and len(left.runs) == len(right.runs) == 1
+    if wide and not (left.start.any() or right.start.any()):  # dense blocks are a job for BLAS
+        out[row : row + a.shape[1], column : column + b.shape[1]] += a.T * w @ b
+    else:
+        loops.add_products(out, row, column, w, *left, *right, left is right)
 
 
 class SplineDesign(Design):
@@ -188,6 +188,13 @@ class SplineDesign(Design):
         whole[1:, 1:] = reduce(self.transforms, reduce(self.transforms, gram).T)
         whole[0] = whole[:, 0] = sums[:, 0]
         return whole, sums[:, 1:]
+
+    def quadratic_forms(self, matrix: Array) -> Array:
+        """Return z' matrix z for each row z of [1, X]. The matrix is symmetric."""
+        inner = expand(self.transforms, expand(self.transforms, matrix[1:, 1:]).T)
+        return (
+            self.basis.quadratic_forms(inner) + 2 * self.times(matrix[1:, :1])[:, 0] + matrix[0, 0]
+        )
 
     def moments(
         self, y: Array, weights: Array, rows: Array | None = None, diagonal: bool = False

@@ -10,7 +10,8 @@ import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.core.records import Record
-from hoerl.design.columns import Table
+from hoerl.design.columns import Columns, Table
+from hoerl.design.frames import level_name
 from hoerl.design.landmarks import LandmarkFeatures
 from hoerl.design.points import Coding
 from hoerl.design.splines import bsplines, loops
@@ -40,9 +41,9 @@ class Margin(Record, ABC):
     def local(self, table: Table) -> Local:
         """Return the basis at the rows of a table."""
 
-    @abstractmethod
     def subspaces(self) -> list[Subspace]:
         """Return the orthogonal parts of the space, some of which may be empty."""
+        return [Subspace("free", np.eye(self.size))]
 
     @property
     @abstractmethod
@@ -133,6 +134,10 @@ class FactorMargin(Margin, tag="margin.factor"):
     def reads(self) -> list[int]:
         return [self.column]
 
+    def names(self, columns: Columns) -> list[str]:
+        """Return the name of each level."""
+        return columns.levels.get(self.column) or list(map(level_name, self.levels))
+
     def local(self, table: Table) -> Local:
         x = table.column(self.column)
         if self.column in table.columns.levels:  # codes, of which the table has already warned
@@ -189,10 +194,6 @@ class CurveMargin(LinearMargin, tag="margin.curve"):
     """
 
     grid: Array
-
-    def beta(self) -> Array:
-        """Return the basis of beta on the grid, in the units of the data."""
-        return self.loadings / trapezoid(self.grid)[:, None]
 
 
 def trapezoid(grid: Array) -> Array:

@@ -215,7 +215,9 @@ class _Builder:
     def _axis(self, atom: Any, alone: bool) -> Axis:
         places = atom.positions(self.columns.names)
         if isinstance(atom, Knotted):
-            return SplineAxis(atom, places[0], self.survey.values(places[0]))
+            known = self.survey.distinct.get(places[0]) is not None
+            complete = known or len(self.survey.sample) == self.rows.shape[0]
+            return SplineAxis(atom, places[0], self.survey.values(places[0]), complete)
         if isinstance(atom, Factor):
             return FixedAxis(FactorMargin(places[0], self._levels(places[0])))
         whole = self.coding

@@ -12,7 +12,7 @@ from hoerl.core.arrays import Array
 from hoerl.core.records import Record
 from hoerl.design.columns import Table
 from hoerl.design.splines.local import Local
-from hoerl.design.splines.margins import Margin, Subspace
+from hoerl.design.splines.margins import LinearMargin, Margin, Subspace
 
 FREE = -1  # the part of a feature that is not penalized
 
@@ -30,14 +30,39 @@ class TermBasis(Record, tag="term_basis"):
 
     def local(self, table: Table) -> Local:
         """Return the basis at the rows of a table."""
-        return self.product([margin.local(table) for margin in self.margins])
+        return self._product([margin.local(table) for margin in self.margins])
 
-    def product(self, factors: Sequence[Local]) -> Local:
-        """Return the tensor product of values given for each margin."""
+    @property
+    def centred(self) -> bool:
+        """Whether its effect is read about its mean, as all but varying coefficients are."""
+        return len(self.margins) == 1 or not any(isinstance(m, LinearMargin) for m in self.margins)
+
+    def _product(self, factors: Sequence[Local]) -> Local:
         result = factors[0]
         for margin, factor in zip(self.margins[1:], factors[1:], strict=True):
             result = result.tensor(factor, margin.size)
         return result
+
+
+@dataclass(eq=False)
+class Derivative(TermBasis):
+    """A term's basis, differentiated ``order`` times in a column that it reads."""
+
+    column: int
+    order: int
+
+    def local(self, table: Table) -> Local:
+        shares = [range(self.order + 1) if self.column in m.reads else [0] for m in self.margins]
+        total: Array | float = 0.0
+        for times in (t for t in itertools.product(*shares) if sum(t) == self.order):  # Leibniz
+            factors = [
+                margin.derivative(table, self.column, count) if count else margin.local(table)
+                for margin, count in zip(self.margins, times, strict=True)
+            ]
+            local = self._product(factors)
+            ways = math.factorial(self.order) / math.prod(map(math.factorial, times))
+            total = total + ways * local.values
+        return local._replace(values=np.asarray(total))
 
 
 class Part(NamedTuple):

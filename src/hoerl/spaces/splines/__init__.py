@@ -1,0 +1,1 @@
+"""Splines, factors and functional terms, their sums and products."""
