@@ -18,6 +18,7 @@ from hoerl.design.columns import Columns, Table
 from hoerl.design.sample import Sample, offsets, relative_weights
 from hoerl.estimators.describing import Describing
 from hoerl.estimators.scoring import resolve_scoring
+from hoerl.estimators.terms import ReadsTerms
 from hoerl.losses import Loss
 from hoerl.penalties import Penalty
 from hoerl.spaces.choice import fit_model, resolve_kernel, training_table, warn_if_uncertified
@@ -127,7 +128,7 @@ class Estimator(Describing, BaseEstimator, ABC):
         """Return what each predicting method gives for f with shape (n, K), by method name."""
 
 
-class Supervised(Estimator, ABC):
+class Supervised(ReadsTerms, Estimator, ABC):
     """An estimator made of a loss, a penalty and a kernel."""
 
     loss: Any
