@@ -6,11 +6,12 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from hoerl.core.arrays import Array
-from hoerl.estimators.base import Estimator, Supervised
+from hoerl.estimators.base import Supervised
+from hoerl.estimators.intervals import Intervals
 from hoerl.losses import Loss
 
 
-class BaseRegressor(RegressorMixin, Estimator):
+class BaseRegressor(RegressorMixin, Intervals):
     """Predicts on the scale of y, in the shape that y had."""
 
     flat_: bool  # y was a vector
@@ -97,6 +98,8 @@ class Regressor(BaseRegressor, Supervised):
         The duality gap, which bounds the distance to the optimum, over the intercept-only loss.
     solver_ : str
     path_ : Path
+    selection_frequency_ : ndarray of shape (features,)
+        For a selecting penalty tuned by folds, the share of them that chose each feature.
     """
 
     def __init__(
