@@ -102,4 +102,4 @@ def prefers_gram(design: Design) -> bool:
     n, m = design.shape
     if isinstance(design, SparseDesign):
         return m <= 400 or m * m <= 4 * design.matrix.nnz
-    return m <= max(1000, 1.25 * n)
+    return m <= max(1500, 2 * n)

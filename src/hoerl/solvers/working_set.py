@@ -15,8 +15,8 @@ from hoerl.core.arrays import Array
 from hoerl.core.parallel import thread_count, thread_map
 from hoerl.solvers.problem import Problem, Solution
 
-_BATCH = 10
-_SPARE = 150  # candidates beyond those in use
+_BATCH = 13
+_SPARE = 200  # candidates beyond those in use
 _TIE = 1e-11  # a feature this close to entering changes the gap by about as much
 
 
