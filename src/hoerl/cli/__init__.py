@@ -2,9 +2,10 @@
 
 import io
 import os
+import shlex
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import typer
 
@@ -13,7 +14,7 @@ from hoerl.cli import fit, predict, selectors, show
 from hoerl.cli.options import flattened, with_switch_values
 from hoerl.core.text import printable
 
-COMMANDS = [
+COMMANDS: list[Callable[..., None]] = [
     fit.fit,
     predict.predict,
     show.show,
@@ -27,14 +28,15 @@ MISTAKE, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    words = with_switch_values(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    typed = sys.argv[1:] if arguments is None else arguments
+    words, command = with_switch_values(typed) or ["--help"], shlex.join(["hoerl", *typed])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     with warnings.catch_warnings():
         said: set[str] = set()
         warnings.showwarning = lambda message, *_, **__: _warn_once(str(message), said)
         try:
-            status = _application()(words, prog_name="hoerl", standalone_mode=False)
+            status = _application()(words, prog_name="hoerl", standalone_mode=False, obj=command)
             sys.stdout.flush()
             return status or 0
         except typer.TyperException as error:
@@ -44,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return BROKEN_PIPE
         except OSError as error:
             _say(f"{error.filename}: {error.strerror}." if error.filename else str(error))
-        except ValueError as error:
+        except (ValueError, ImportError) as error:
             _say(str(error))
         except MemoryError as error:
             _say(f"Out of memory. {error}")

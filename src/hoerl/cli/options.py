@@ -7,6 +7,7 @@ option defaults to None, which leaves the estimator's own default in force.
 import dataclasses
 import functools
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -153,6 +154,7 @@ class Display:
 
     json: Annotated[bool, option(None, "Print one JSON object.", "--json")] = False
     all: Annotated[bool, option(None, "List every column and coefficient.", "--all")] = False
+    report: Annotated[Path | None, option("FILE.html", "Write a page with plots here.")] = None
 
 
 @dataclass
@@ -160,6 +162,7 @@ class Output(Display):
     """What to do with a model once it is fitted."""
 
     output: Annotated[Path | None, option("MODEL", "Save the model here.", "--output", "-o")] = None
+    context: typer.Context = dataclasses.field(kw_only=True)  # its obj is the command as typed
 
 
 Lam = Annotated[
@@ -207,7 +210,7 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def with_switch_values(words: Sequence[str]) -> list[str]:
-    """Spell out ``--refit`` and ``--no-refit``: Typer has no option whose value is optional."""
+    """Spell out a bare ``--refit`` or ``--interval``: Typer has no optional values."""
     spelled = []
     for word, following in zip(words, [*words[1:], ""], strict=False):
         name = word[2:].replace("_", "-") if word.startswith("--") else ""
@@ -215,5 +218,7 @@ def with_switch_values(words: Sequence[str]) -> list[str]:
             word = f"--{name[3:]}=false"
         elif name in _SWITCHES and following.lower() not in (*_TRUTH, *_SWITCHES[name]):
             word += "=true"
+        elif name == "interval" and not re.fullmatch(r"[-+\d.eE%]*\d%?", following):
+            word += "=0.9"
         spelled.append(word)
     return spelled

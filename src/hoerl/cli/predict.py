@@ -14,6 +14,10 @@ class Predictions:
     keep: Annotated[
         list[str] | None, option("COLUMNS", "Copy these, such as identifiers, to the output.")
     ] = None
+    interval: Annotated[
+        float | None,
+        option("[LEVEL]", "Add limits that hold y with this probability. Default level: 0.9."),
+    ] = None
     missing: Annotated[
         str | None,
         option(

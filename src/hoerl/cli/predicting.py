@@ -21,7 +21,7 @@ from hoerl.io.dataset import positions
 from hoerl.io.model_file import load
 from hoerl.io.origin import Origin
 from hoerl.io.source import Source
-from hoerl.report.summary import output_names
+from hoerl.report.facts import output_names
 
 if TYPE_CHECKING:
     from hoerl.cli.predict import Predictions
@@ -37,6 +37,8 @@ def write_predictions(model_file: Path, file: File, options: "Predictions") -> N
         if options.output.suffix.lower() in _NOT_CSV:
             raise ValueError(f"Predictions are written as CSV, not as {options.output.suffix}.")
     model = load(model_file)
+    if options.interval is not None and not hasattr(model, "predict_interval"):
+        raise ValueError(f"--interval needs a regression model, not a {type(model).__name__}.")
     origin = getattr(model, "origin_", None) or Origin(0)
     missing = _policy(options.missing, imputes=model.columns_.fills is not None)
     with file.open() as source, _destination(options.output) as stream:
@@ -49,7 +51,7 @@ def write_predictions(model_file: Path, file: File, options: "Predictions") -> N
             usable = _usable_rows(source, inputs, batch, missing)
             cells = _cells(model, batch, usable, options)
             writer.write(batch.carried, cells, usable if missing == "drop" else slice(None))
-            dropped += np.count_nonzero(~usable)
+            dropped += int(np.sum(~usable))
     if dropped:
         fate = "left out" if missing == "drop" else "left blank"
         print(f"hoerl: rows {fate} for missing values: {dropped:,}", file=sys.stderr)
@@ -100,13 +102,13 @@ def _cells(model: Any, batch: Batch, usable: Array, options: "Predictions") -> d
         table = Table(np.zeros((1, model.columns_.count)), model.columns_)
         offsets = np.zeros((1, batch.offsets.shape[1]))
     cells = {}
-    for name, values in _predictions(model, table, offsets).items():
+    for name, values in _predictions(model, table, offsets, options.interval).items():
         cells[name] = np.full(len(usable), "", dtype=object)
         cells[name][usable] = values[: np.count_nonzero(usable)]
     return cells
 
 
-def _predictions(model: Any, table: Table, offsets: Array) -> dict[str, Array]:
+def _predictions(model: Any, table: Table, offsets: Array, level: float | None) -> dict[str, Array]:
     known = {"offset": offsets} if offsets.size else {}
     if not hasattr(model, "predict"):
         if known:
@@ -114,7 +116,9 @@ def _predictions(model: Any, table: Table, offsets: Array) -> dict[str, Array]:
         logarithm = model.score_samples(table)
         return {"density": np.exp(logarithm), "log_density": logarithm}
     outputs = {"prediction": model.predict(table, **known)}
-    if hasattr(model, "predict_proba"):
+    if level is not None:
+        outputs["lower"], outputs["upper"] = model.predict_interval(table, level, **known)
+    elif hasattr(model, "predict_proba"):
         outputs["probability"] = model.predict_proba(table, **known)
     elif hasattr(model, "decision_function"):
         outputs["decision"] = model.decision_function(table, **known)

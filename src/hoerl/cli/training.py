@@ -3,13 +3,14 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from hoerl.cli.options import Features, File, Output, Target, Tuning
-from hoerl.cli.show import present
+from hoerl.cli.show import check_report, present
 from hoerl.core.parallel import using
 from hoerl.core.progress import showing
 from hoerl.io.atomic import check_writable
@@ -37,6 +38,9 @@ def train(
     """
     if output.output is not None:
         check_writable(output.output, [file.identity])
+        if output.report is not None and output.report.resolve() == output.output.resolve():
+            raise ValueError("--output and --report need a file each.")
+    check_report(output, [file.identity])
     selection = _selection(features, target, tuning, kernel, more_roles or {})
     options = tuning.estimator_options()
     with using(tuning.n_jobs), file.open() as source:
@@ -49,13 +53,13 @@ def train(
             options["missing"] = "impute"
         for name in options.keys() - model.get_params(deep=False).keys():
             raise ValueError(f"--{name.replace('_', '-')} does not apply to this model.")
-        _fit(model.set_params(**options), dataset, list(more_roles or {}))
+        y = _fit(model.set_params(**options), dataset, list(more_roles or {}))
     if tuning.fold_column is not None:
         model.cv = tuning.fold_column  # its labels are training data, which the file need not hold
-    model.origin_ = dataset.origin
+    model.origin_ = replace(dataset.origin, command=output.context.obj)
     if output.output is not None:
         save(model, output.output)
-    present(model, output)
+    present(model, output, dataset.table, y, offset=dataset.numbers("offset"))
 
 
 def _selection(
@@ -78,7 +82,10 @@ def _selection(
     return Selection(roles, *chosen, needed, features.missing)
 
 
-def _fit(model: Any, dataset: Dataset, more_roles: Sequence[str]) -> None:
+def _fit(model: Any, dataset: Dataset, more_roles: Sequence[str]) -> Any:
+    """Fit the model, and return the y that it took."""
+    y: Any
+    more: list[Any]
     y = dataset.labels("target") if is_classifier(model) else dataset.numbers("target", _CLASSIFY)
     if more := [dataset.numbers(role) for role in more_roles if role in dataset.roles]:
         y = np.column_stack([y, *more])
@@ -94,3 +101,4 @@ def _fit(model: Any, dataset: Dataset, more_roles: Sequence[str]) -> None:
         # An estimator counts the rows that it was given; the user has a file.
         message = _ROW.sub(lambda row: f"on {dataset.place(int(row[1]))}", str(error))
         raise ValueError(message) from None
+    return y

@@ -24,6 +24,8 @@ class Origin(Record, tag="origin"):
     date_orders : dict
         "dmy" or "mdy" for each date column where that matters, by name.
     notes : list of str
+    command : str
+        What fitted the model, quoted for a POSIX shell.
     """
 
     rows: int
@@ -33,3 +35,4 @@ class Origin(Record, tag="origin"):
     imputed: dict[str, int] = field(default_factory=dict)
     date_orders: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    command: str = ""

@@ -1,107 +1,47 @@
-"""A fitted model as plain facts, and those facts as text."""
+"""What a summary says of each kind of model."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
-from hoerl.core.text import printable
+from hoerl.report.facts import PARTS, chosen_point, facts
+from hoerl.report.layout import Listing, Summary
 
-MOST_NAMES, MOST_COEFFICIENTS = 12, 50
-_PARTS = ("loss", "penalty", "kernel")
-_HELD_OUT = {"cv": "cross-validation", "loo": "leave-one-out"}
+MOST_NAMES, MOST_ROWS = 12, 40
+HELD_OUT = {"cv": "cross-validation", "loo": "leave-one-out"}
+_ROLES = ("target", "classes", "event", "strata", "weights", "offset", "folds")
 
-
-def facts(model: Any) -> dict[str, Any]:
-    """Return what there is to say of a fitted model, as values that JSON can hold."""
-    options = model.get_params(deep=False)
-    found: dict[str, Any] = {"model": type(model).__name__}
-    found |= {name: str(options[name]) for name in _PARTS if options.get(name) is not None}
-    found |= _data_facts(model)
-    for name in ("classes", "lam", "df", "objective", "gap", "solver", "term_weights"):
-        if hasattr(model, f"{name}_"):
-            found[name] = getattr(model, f"{name}_")
-    found |= _tuning_facts(model) | _coefficient_facts(model)
-    return _plain(found)
+Facts = dict[str, Any]
+Lines = list[tuple[str, str]]
 
 
-def output_names(model: Any, count: int) -> list[str]:
-    """Name the ``count`` functions of a model: by class, by target or by quantile."""
-    origin = getattr(model, "origin_", None)
-    for names in (
-        getattr(model, "classes_", None),
-        getattr(model.fit_.loss, "tau", None) if hasattr(model.fit_, "loss") else None,
-        origin and origin.roles.get("target"),
-    ):
-        if np.ndim(names) == 1 and len(names) == count:
-            return [str(name) for name in names]
-    return [f"y{output}" for output in range(count)]
-
-
-def _data_facts(model: Any) -> dict[str, Any]:
-    columns, origin = model.columns_, getattr(model, "origin_", None)
-    kinds = dict.fromkeys(columns.dates, "date") | dict.fromkeys(columns.levels, "category")
-    found = {
-        "columns": {name: kinds.get(j, "number") for j, name in enumerate(columns.names)},
-        "levels": {columns.names[j]: levels for j, levels in columns.levels.items()},
-    }
-    if origin is None:
-        return {"rows": model.fit_.rows} | found
-    read = {name: getattr(origin, name) for name in ("left_out", "imputed", "date_orders", "notes")}
-    return {"rows": model.fit_.rows, "rows_dropped": origin.dropped} | origin.roles | found | read
-
-
-def _tuning_facts(model: Any) -> dict[str, Any]:
-    path = getattr(model, "path_", None)
-    if path is None or path.score is None or np.ndim(model.lam_):
-        return {}
-    chosen = int(np.abs(path.lam - model.lam_).argmin())
-    found = {name: getattr(path, name) for name in ("tuning", "scoring", "lam_min", "lam_1se")}
-    return found | {"score": path.score[chosen], "score_se": path.score_se[chosen]}
-
-
-def _coefficient_facts(model: Any) -> dict[str, Any]:
-    if not hasattr(model, "intercept_"):
-        return {"intercept": None, "coef": {}}
-    intercepts = np.atleast_1d(model.intercept_)
-    names = getattr(model, "coef_names_", [])
-    rows = np.atleast_2d(model.coef_) if len(names) else np.empty((len(intercepts), 0))
-    if len(intercepts) == 1:
-        return {"intercept": intercepts[0], "coef": dict(zip(names, rows[0], strict=True))}
-    return {
-        "outputs": output_names(model, len(intercepts)),
-        "intercept": intercepts,
-        "coef": dict(zip(names, rows.T, strict=True)),
-    }
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float):
-        return value + 0.0 if math.isfinite(value) else None
-    return value
-
-
-def text(model: Any, everything: bool = False) -> str:
+def summarize(model: Any, everything: bool = False) -> Summary:
     """Describe a fitted model. Long lists are cut short unless ``everything`` is asked for."""
+    check_is_fitted(model)
     found = facts(model)
-    parts = ", ".join(f"{name} {found[name]}" for name in _PARTS if name in found)
-    lines = [f"{found['model']}: {parts}" if parts else found["model"], ""]
-    labelled = [
-        *_data_lines(found, None if everything else MOST_NAMES),
-        ("", ""),
-        *_fit_lines(found),
+    names, rows = (None, None) if everything else (MOST_NAMES, MOST_ROWS)
+    parts = [f"{name} {found[name]}" for name in (*PARTS, "order", "bound") if name in found]
+    parts += {True: ["refitted"], "relax": ["relaxed"]}.get(found.get("refit", False), [])
+    title = ": ".join(filter(None, [found["model"], ", ".join(parts)]))
+    tables = [
+        _terms(found, rows),
+        _coefficients(found, getattr(model.fit_, "spread", None), rows),
+        _knots(found, rows),
+        _sizes(model, rows) if "size" in found else None,
     ]
-    width = max(len(label) for label, _ in labelled)
-    lines += [f"{label:{width}}  {value}".rstrip() for label, value in labelled]
-    lines += _coefficient_lines(found, None if everything else MOST_COEFFICIENTS)
-    return "\n".join(map(printable, lines))
+    return Summary(title, _data_lines(found, names), _fit_lines(found), list(filter(None, tables)))
+
+
+def number(value: Any, digits: int = 4) -> str:
+    """Write a number to so many digits, but a large one in full."""
+    if isinstance(value, list):
+        return ", ".join(number(item, digits) for item in value)
+    if value is None:
+        return "-"
+    return f"{value:.0f}" if 10**digits - 0.5 <= abs(value) < 1e7 else f"{value:.{digits}g}"
 
 
 def _listed(items: Iterable[object], most: int | None) -> str:
@@ -110,21 +50,17 @@ def _listed(items: Iterable[object], most: int | None) -> str:
     return ", ".join(texts[:most]) + more
 
 
-def _data_lines(found: dict[str, Any], most: int | None) -> list[tuple[str, str]]:
+def _data_lines(found: Facts, most: int | None) -> Lines:
     def named(kind: str) -> list[str]:
         return [name for name, its_kind in found["columns"].items() if its_kind == kind]
 
     dropped, orders = found.get("rows_dropped"), found.get("date_orders", {})
-    rows = f"{found['rows']:,} used" + (
-        f", {dropped:,} dropped for missing values" if dropped else ""
-    )
-    roles = ("target", "classes", "event", "strata", "weights", "offset", "folds")
-    lists = {role.capitalize(): found.get(role, []) for role in roles} | {
+    rows = f"{found['rows']:,} used"
+    rows += f", {dropped:,} dropped for missing values" if dropped else ""
+    lists = {role.capitalize(): found.get(role, []) for role in _ROLES} | {
         "Numbers": named("number"),
         "Dates, as days": [f"{n} ({orders[n]})" if n in orders else n for n in named("date")],
-        "Categories": [
-            f"{name} ({len(levels)} levels)" for name, levels in found["levels"].items()
-        ],
+        "Categories": [f"{n} ({len(levels)} levels)" for n, levels in found["levels"].items()],
         "Left out": [f"{name} ({why})" for name, why in found.get("left_out", {}).items()],
         "Imputed": [f"{name} ({count:,})" for name, count in found.get("imputed", {}).items()],
     }
@@ -132,50 +68,112 @@ def _data_lines(found: dict[str, Any], most: int | None) -> list[tuple[str, str]
     return [("Rows", rows), *listed, *(("Note", note) for note in found.get("notes", []))]
 
 
-def _number(value: Any, digits: int = 4) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{name} {_number(item, digits)}" for name, item in value.items())
-    if isinstance(value, list):
-        return ", ".join(_number(item, digits) for item in value)
-    return "none" if value is None else f"{value:.{digits}g}"
-
-
-def _fit_lines(found: dict[str, Any]) -> list[tuple[str, str]]:
-    lines, method = [], found.get("tuning")
-    if found.get("lam") is not None:
-        how = f", chosen by {_HELD_OUT.get(method, method.upper())}" if method else ""
-        if method and found["lam"] != found["lam_min"]:
-            how += f" (one standard error from the best, {_number(found['lam_min'])})"
-        lines.append(("lam", _number(found["lam"]) + how))
+def _fit_lines(found: Facts) -> Lines:
+    method = found.get("tuning")
+    how = f", chosen by {HELD_OUT.get(method, method.upper())}" if method else ""
+    if method and found["lam"] != found["lam_min"]:
+        how += f" (one standard error from the best, {number(found['lam_min'])})"
+    lines = [("Size", f"{found['size']}{how}")] if "size" in found else []
+    if found["lam"] is not None:
+        lines.append(("lam", number(found["lam"]) + how))
+    if found.get("blend") is not None:
+        lines.append(("Blend", number(found["blend"])))
     if method:
-        error = "" if found["score_se"] is None else f" +/- {_number(found['score_se'], 3)}"
-        label = f"Held-out {found['scoring']}" if method in _HELD_OUT else found["scoring"]
-        lines.append((label, _number(found["score"]) + error))
-    labels = {"term_weights": "Term weights", "df": "Degrees of freedom"}
-    lines += [(label, _number(found[name])) for name, label in labels.items() if name in found]
-    if "gap" in found:
-        lines.append(("Gap", f"{_number(found['gap'], 2)}, by {found.get('solver')}"))
-    return lines
+        error = "" if found["score_se"] is None else f" +/- {number(found['score_se'], 3)}"
+        label = "Held-out error" if method in HELD_OUT else "Criterion"
+        label = "Held-out score" if "_" in found["scoring"] or found["scoring"] == "r2" else label
+        lines.append((label, f"{number(found['score'])}{error} ({found['scoring']})"))
+    lines += _kernel_lines(found)
+    if found["df"] is not None:
+        lines.append(("Degrees of freedom", number(found["df"])))
+    return [*lines, ("Gap", f"{number(found['gap'], 2)} (solver: {found['solver']})")]
 
 
-def _coefficient_lines(found: dict[str, Any], most: int | None) -> list[str]:
-    coef = found["coef"]
-    if not coef:
+def _kernel_lines(found: Facts) -> Lines:
+    if "fitted_kernel" not in found:
         return []
-    zero = [name for name, value in coef.items() if not np.any(value)]
-    used = [name for name, value in coef.items() if np.any(value)]
-    entries = [("(intercept)", found["intercept"]), *((name, coef[name]) for name in used[:most])]
+    size = f"{found['support_rows']:,} training rows, exactly"
+    if found["rank"] is not None:
+        size = f"{found['rank']:,} landmarks, which miss {found['trace_left_out']:.2g} of the trace"
+    return [("Fitted kernel", found["fitted_kernel"]), ("Built on", size)]
+
+
+def _shortened(header: list[str], rows: list[list[str]], most: int | None) -> Listing:
+    hidden = len(rows) - len(rows[:most])
+    return Listing(header, rows[:most], [_more(hidden)] if hidden else [])
+
+
+def _more(count: int, what: str = "more") -> str:
+    return f"... and {count:,} {what}; --all or everything=True lists them."
+
+
+def _terms(found: Facts, most: int | None) -> Listing | None:
+    if not found.get("terms"):
+        return None
+    rows = [
+        [term["term"], number(term["df"], 3), number(term["lam"], 3), str(term["size"])]
+        for term in found["terms"]
+    ]
+    return _shortened(["Term", "df", "lam", "Basis size"], rows, most)
+
+
+def _coefficients(found: Facts, spread: Any, most: int | None) -> Listing | None:
+    coef, shares = found["coef"], found.get("selection_frequency")
+    if not coef:
+        return None
+    names, values = list(coef), np.array(list(coef.values()), float).reshape(len(coef), -1)
+    used = np.flatnonzero(values.any(axis=1))
+    size = np.linalg.norm(values, axis=1) * (1 if spread is None else spread)
+    shown = np.sort(used[np.argsort(-size[used], kind="stable")[:most]])
+
+    def row(name: str, numbers: Any, share: float | None) -> list[str]:
+        cells = [name, *(number(one, 6) for one in np.atleast_1d(numbers))]
+        return [*cells, "" if share is None else f"{share:.0%}"] if shares else cells
+
     heading = f"Coefficient for {found['classes'][-1]}" if "classes" in found else "Coefficient"
-    rows = [["", *found.get("outputs", [heading])]]
-    rows += [[name, *(_number(one, 6) for one in np.atleast_1d(value))] for name, value in entries]
-    lines = ["", *_aligned([list(map(printable, row)) for row in rows])]
-    if most is not None and len(used) > most:
-        lines.append(f"... and {len(used) - most:,} more; --all lists them.")
-    if zero:
-        lines += ["", f"At zero: {_listed(zero, most and MOST_NAMES)}"]
-    return lines
+    header = ["", *found.get("outputs", [heading]), *["Chosen in folds"] * bool(shares)]
+    rows = [row("(intercept)", found["intercept"], None)] if np.any(found["intercept"]) else []
+    rows += [row(names[j], values[j], shares and shares[names[j]]) for j in shown]
+    remarks = [_more(len(used) - len(shown), "of smaller effect")] if len(shown) < len(used) else []
+    if len(used) < len(names):
+        zero = [names[j] for j in np.flatnonzero(~values.any(axis=1))]
+        if shares:  # those that some folds chose come first, with how many did
+            zero.sort(key=lambda name: -shares[name])
+            zero = [f"{name} ({shares[name]:.0%})" if shares[name] else name for name in zero]
+        remarks.append(f"At zero: {_listed(zero, most and MOST_NAMES)}")
+    return Listing(header, rows, remarks)
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
+def _knots(found: Facts, most: int | None) -> Listing | None:
+    if not found.get("knots"):
+        return None
+    ((column, kind),) = found["columns"].items()
+
+    def place(knot: float) -> str:
+        if kind != "date":
+            return number(knot, 8)
+        moment = datetime(1970, 1, 1) + timedelta(seconds=round(knot * 86_400))
+        return str(moment).removesuffix(" 00:00:00")
+
+    rows = [
+        [place(x), number(jump)] for x, jump in zip(found["knots"], found["jumps"], strict=True)
+    ]
+    changed = ("level", "slope", "2nd derivative", "3rd derivative")[found["order"]]
+    return _shortened([f"Knot in {column}", f"Change in {changed}"], rows, most)
+
+
+def _sizes(model: Any, most: int | None) -> Listing | None:
+    path, names = model.fit_.path, np.array(model.columns_.names, dtype=object)
+    if path.score is None:
+        return None
+    chosen = chosen_point(model.fit_)
+    near = range(len(path.lam)) if most is None else range(max(chosen - 3, 0), chosen + 4)
+    rows = []
+    for k in (k for k in near if k < len(path.lam)):
+        before = path.support[k - 1] if k else np.zeros(len(names), bool)
+        changes = [f"+{name}" for name in names[path.support[k] & ~before]]
+        changes += [f"-{name}" for name in names[before & ~path.support[k]]]
+        size = f"{path.size[k]}{' (chosen)' * (k == chosen)}"
+        best = "proven" if path.proven[k] else "heuristic"
+        rows.append([size, number(path.score[k]), best, _listed(changes, most and 4)])
+    return Listing(["Size", path.scoring, "Best of its size", "Change"], rows)
