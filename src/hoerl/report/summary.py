@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from hoerl.report.facts import PARTS, chosen_point, facts
 from hoerl.report.layout import Listing, Summary
 
-MOST_NAMES, MOST_ROWS = 12, 40
+MOST_NAMES, MOST_ROWS = 12, 25
 HELD_OUT = {"cv": "cross-validation", "loo": "leave-one-out"}
 _ROLES = ("target", "classes", "event", "strata", "weights", "offset", "folds")
 
@@ -124,7 +124,8 @@ def _coefficients(found: Facts, spread: Any, most: int | None) -> Listing | None
     names, values = list(coef), np.array(list(coef.values()), float).reshape(len(coef), -1)
     used = np.flatnonzero(values.any(axis=1))
     size = np.linalg.norm(values, axis=1) * (1 if spread is None else spread)
-    shown = np.sort(used[np.argsort(-size[used], kind="stable")[:most]])
+    is_cut = most is not None and len(used) > most
+    shown = used[np.argsort(-size[used], kind="stable")[:most]] if is_cut else used
 
     def row(name: str, numbers: Any, share: float | None) -> list[str]:
         cells = [name, *(number(one, 6) for one in np.atleast_1d(numbers))]
@@ -134,7 +135,7 @@ def _coefficients(found: Facts, spread: Any, most: int | None) -> Listing | None
     header = ["", *found.get("outputs", [heading]), *["Chosen in folds"] * bool(shares)]
     rows = [row("(intercept)", found["intercept"], None)] if np.any(found["intercept"]) else []
     rows += [row(names[j], values[j], shares and shares[names[j]]) for j in shown]
-    remarks = [_more(len(used) - len(shown), "of smaller effect")] if len(shown) < len(used) else []
+    remarks = [_more(len(used) - len(shown), "of smaller effect")] if is_cut else []
     if len(used) < len(names):
         zero = [names[j] for j in np.flatnonzero(~values.any(axis=1))]
         if shares:  # those that some folds chose come first, with how many did

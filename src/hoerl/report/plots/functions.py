@@ -28,7 +28,7 @@ from hoerl.report.plots.picture import (
 
 _Z = 1.96
 _POINTS, _SIDE, _MOST_LEVELS = 100, 40, 25
-_BANDS = " Bands, where the loss gives them, are 95% pointwise."
+_BANDS = " Bands are 95% pointwise."
 
 
 def pictures(model: Any, given: Given) -> Iterator[Picture]:
@@ -121,7 +121,7 @@ def _terms(model: Any) -> Iterator[Picture]:
         effect = _Effect(profile.axes, profile.effect, profile.std, measure)
         caption = "The weight of each part of the curve" if is_weight else "What this term adds"
         caption += f", with {terms[index]['df']:.3g} degrees of freedom."
-        caption += " Bands are 95% pointwise." * (profile.std is not None and _has_bands(effect))
+        caption += _BANDS * (profile.std is not None and _has_bands(effect))
         yield Picture("effect", profile.label, caption, partial(effect.draw, model), profile.label)
 
 
@@ -154,9 +154,10 @@ def _slices(model: Any, given: Given) -> Iterator[Picture]:
     centred = values[:, used] - values[:, used].mean(axis=0)
     strength = np.linalg.norm(centred.T @ f, axis=1) / np.linalg.norm(centred, axis=0)
     caption = "The fit" + ", with the other columns at typical values" * (len(used) > 1) + "."
+    caption += _BANDS * (model.fit_.posterior is not None)
     for j in (used[k] for k in np.argsort(-strength, kind="stable")):
         draw = partial(_slice, model, values, [j])
-        yield Picture("effect", names[j], caption + _BANDS, draw, names[j])
+        yield Picture("effect", names[j], caption, draw, names[j])
 
 
 def _slice(model: Any, values: Array, along: list[int], ax: Axes) -> None:
@@ -179,8 +180,11 @@ def _slice(model: Any, values: Array, along: list[int], ax: Axes) -> None:
     std = None if fit.posterior is None else fit.standard_error(table).reshape(shape)
     axes = {columns.names[j]: columns.levels.get(j, g) for j, g in zip(along, grids, strict=True)}
     f = fit.function(table)
-    linked = hasattr(model, "classes_") or not np.allclose(np.sort(fit.loss.mean(f)), np.sort(f))
-    measure = "Fit, before the link" if linked else label(target_name(model), 40)
+    measure = label(target_name(model), 40)
+    if hasattr(model, "classes_"):
+        measure = "Decision value"
+    elif not np.allclose(np.sort(fit.loss.mean(f)), np.sort(f)):
+        measure = f"{measure}, on the scale of the link"
     _Effect(axes, f.reshape(shape), std, measure).draw(model, ax)
 
 
