@@ -93,11 +93,10 @@ class Regularizer(ABC):
 
     @abstractmethod
     def take(self, columns: Array) -> Self:
-        """Return the penalty on some features, given in increasing order."""
+        """Return the penalty on some features, given in increasing order.
 
-    @abstractmethod
-    def repeated(self, outputs: int) -> Self:
-        """Return the penalty on (p, K) coefficients of classes, flattened into one column."""
+        A feature is repeated where the coefficients of several classes are laid out as one column.
+        """
 
     def completed(self, chosen: Array) -> Array:
         """Extend a mask of features to those that must be fitted with them."""

@@ -24,8 +24,8 @@ class Folded(Grouped):
     convex: ClassVar[bool] = False
     _PER_GROUP: ClassVar[tuple[str, ...]] = ("strength", "knee", "end")
 
-    def repeated(self, outputs: int) -> Self:
-        spanning = super().repeated(outputs)
+    def take(self, columns: Array) -> Self:
+        spanning = super().take(columns)
         if self.spans_classes:
             return spanning
         per_group = {name: getattr(self, name)[spanning.group] for name in self._PER_GROUP}

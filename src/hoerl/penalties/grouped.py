@@ -105,10 +105,6 @@ class Grouped(Regularizer):
         per_group = {name: getattr(self, name)[kept] for name in self._PER_GROUP}
         return replace(self, group=group, l1=self.l1[columns], l2=self.l2[columns], **per_group)
 
-    def repeated(self, outputs: int) -> Self:
-        per_feature = {name: np.repeat(getattr(self, name), outputs) for name in ("l1", "l2")}
-        return replace(self, group=np.repeat(self.group, outputs), **per_feature)
-
     def completed(self, chosen: Array) -> Array:
         return np.bincount(self.group[chosen], minlength=len(self.strength))[self.group] > 0
 

@@ -66,9 +66,6 @@ class Separable(Regularizer):
     def take(self, columns: Array) -> "Separable":
         return Separable(*(array[columns] for array in self.arrays))
 
-    def repeated(self, outputs: int) -> "Separable":
-        return Separable(*(np.repeat(array, outputs) for array in self.arrays))
-
     def df(self, coef: Array) -> Array:
         inside = (coef != 0) & (coef > self.lower[:, None]) & (coef < self.upper[:, None])
         return inside.sum(axis=(1, 2), dtype=np.float64)

@@ -46,6 +46,24 @@ class ActiveSet:
         return path
 
 
+class Factor:
+    """Solves with the Gram matrix of a set of features that changes a little at a time."""
+
+    def __init__(self, gram: Array) -> None:
+        self.gram, self.ridge, self.count = gram, np.zeros(len(gram)), 0
+        self.factor = np.zeros((len(gram) + 4, len(gram) + 4))
+        self.order = np.empty(len(gram), dtype=np.int64)
+
+    def solve(self, active: Array, vector: Array) -> Array:
+        """Return the x that is 0 outside the mask ``active``, and has gram x = vector inside."""
+        self.count = _refresh(self.gram, self.ridge, self.factor, self.order, self.count, active)
+        order, solution = self.order[: self.count], np.zeros(len(vector))
+        part = vector[order]
+        _substitute(self.factor, self.count, part)
+        solution[order] = part
+        return solution
+
+
 @jit
 def _follow(
     gram: Array,

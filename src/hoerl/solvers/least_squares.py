@@ -38,7 +38,7 @@ def certified(
     return Solution(lams, columns, unscaled, intercept, loss, objective, gap, regularizer.df(coef))
 
 
-class _Squares(Restricted):
+class Squares(Restricted):
     """The quadratic of some features, kept while they stay the same."""
 
     columns: Array | None = None
@@ -59,6 +59,10 @@ class _Squares(Restricted):
             self.use(columns, self.features.quadratic(columns))
             if len(columns) == self.problem.features:
                 del self.features  # nothing is left to check
+        return self.minimize(columns, lams, start)
+
+    def minimize(self, columns: Array, lams: Array, start: Array) -> Solution:
+        """Return the fits on the features in use."""
         quadratic, coef = self.quadratic, np.zeros((len(lams), *start.shape))
         if len(columns):
             coef = self.minimizer.solve(quadratic, lams, start, 0.9 * self.tol * quadratic.constant)
@@ -72,16 +76,16 @@ class _Squares(Restricted):
 class _WholeGram:
     """Every feature at once, from the moments that all folds get in one pass."""
 
-    def __init__(self, problems: Sequence[Problem], tol: float) -> None:
+    def __init__(self, problems: Sequence[Problem], tol: float, kind: type[Squares]) -> None:
         first = problems[0]
         first.rows.parts()
         self.columns = np.arange(first.features)
         self.work = 100.0 * len(problems) * first.features**2
-        self.fits = thread_map(lambda problem: self._prepare(problem, tol), problems, self.work)
+        self.fits = thread_map(self._prepare, [kind(p, tol) for p in problems], self.work)
         self.starts = [np.zeros((first.features, first.outputs)) for _ in problems]
 
-    def _prepare(self, problem: Problem, tol: float) -> _Squares:
-        squares, moments = _Squares(problem, tol), problem.moments
+    def _prepare(self, squares: Squares) -> Squares:
+        problem, moments = squares.problem, squares.problem.moments
         squares.use(
             self.columns, Quadratic.least_squares(moments, problem.scaling, problem.fit_intercept)
         )
@@ -113,14 +117,16 @@ class _WholeGram:
 class LeastSquaresPath(PathSolver):
     """The path of the squared loss with any penalty that has a minimizer."""
 
+    restricted = Squares
+
     def __init__(self, problems: Sequence[Problem], tol: float) -> None:
         super().__init__(problems, tol)
         self.driver: _WholeGram | WorkingSets
         if is_tall(problems[0].rows, len(problems)):
-            self.driver = _WholeGram(problems, tol)
+            self.driver = _WholeGram(problems, tol, self.restricted)
         else:
             problems[0].rows.parts(diagonal=True)
-            self.driver = WorkingSets([_Squares(problem, tol) for problem in problems])
+            self.driver = WorkingSets([self.restricted(problem, tol) for problem in problems])
 
     @property
     def name(self) -> str:
