@@ -1,0 +1,165 @@
+"""The generalized lasso: absolute values of any linear combinations of the coefficients."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from hoerl.core.arrays import EPS, Array
+from hoerl.penalties.base import Layout, Penalty, Regularizer
+from hoerl.penalties.differences import chain_differences
+
+REMEMBERED = 20  # values of lam whose dual points are kept
+_SPELLED_OUT = 400  # entries of D
+
+
+@dataclass(eq=False, repr=False)
+class Generalized(Penalty, name="generalized"):
+    """‖D b‖₁, which makes some rows of D b exactly zero.
+
+    D acts on the standardized coefficients, unless the estimator has ``standardize=False``.
+
+    Parameters
+    ----------
+    D : array-like or sparse matrix of shape (m, features), optional
+        Of any rank. `chain_differences`, `grid_differences` and `graph_differences` build the usual
+        ones. By default, the differences of neighbouring features: the fused lasso.
+    """
+
+    D: Any = None
+
+    def __post_init__(self) -> None:
+        if self.D is not None:
+            _checked(self.D)
+
+    @property
+    def kind(self) -> str:
+        return "generalized"
+
+    def arguments(self) -> list[str]:
+        if self.D is None:
+            return []
+        matrix = _checked(self.D)
+        m, p = matrix.shape
+        return [f"D={matrix.toarray().tolist()}" if m * p <= _SPELLED_OUT else f"D=<{m} x {p}>"]
+
+    def regularizer(self, layout: Layout, scale: Array) -> "Contrasts":
+        p = len(scale)
+        matrix = chain_differences(p) if self.D is None else _checked(self.D)
+        if matrix.shape[1] != p:
+            note = ", counting each level of a category" if layout.source[-1] + 1 < p else ""
+            raise ValueError(f"D has {matrix.shape[1]} columns, but X has {p} feature(s){note}.")
+        if layout.joint > 1:
+            raise ValueError(
+                f"The penalty generalized takes one response, but y has {layout.joint} columns. "
+                "Fit one model per column."
+            )
+        return Contrasts.of(matrix)
+
+
+def _checked(given: Any) -> Any:
+    try:
+        matrix = given if sparse.issparse(given) else np.asarray(given)
+        if matrix.ndim == 2 and matrix.dtype.kind != "c":
+            matrix = sparse.csr_array(matrix.astype(np.float64))
+            if np.isfinite(matrix.data).all():
+                return matrix
+    except (TypeError, ValueError):
+        pass
+    raise ValueError("D must be a matrix of finite real numbers, with a column for each feature.")
+
+
+class Dual(NamedTuple):
+    """A multiplier in [-lam, lam] for each row of D, and the dimension of the fit's face."""
+
+    multipliers: Array
+    df: float
+
+
+@dataclass
+class Contrasts(Regularizer):
+    """‖D b‖₁ for a CSR matrix with no empty row.
+
+    Where D has dependent rows, the descent does not determine the dual point, and finding a good
+    one is as hard as the fit. Minimizers therefore leave theirs in ``duals``, by ``lam``.
+    """
+
+    matrix: Any
+    duals: dict[float, Dual] = field(default_factory=dict)
+    prepared: Any = None  # what minimizers have derived from the matrix
+
+    minimizer: ClassVar[str] = "generalized.minimizer:GeneralizedMinimizer"
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Contrasts":
+        matrix = sparse.csr_array(matrix, copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return cls(matrix[np.flatnonzero(np.diff(matrix.indptr))])
+
+    @cached_property
+    def required(self) -> Array:
+        return np.ones(self.matrix.shape[1], dtype=bool)
+
+    @cached_property
+    def transposed(self) -> Any:
+        return self.matrix.T
+
+    @cached_property
+    def _rounding(self) -> Any:
+        return abs(self.matrix) * (64 * EPS)
+
+    def differences(self, coef: Array) -> Array:
+        """Return D @ coef, with zeros where nothing but rounding is left."""
+        differences = self.matrix @ coef
+        return differences * (np.abs(differences) > self._rounding @ np.abs(coef))
+
+    def remember(self, lam: float, dual: Dual) -> None:
+        """Keep the dual point of the latest fit at ``lam``."""
+        self.duals.pop(lam, None)
+        self.duals[lam] = dual
+        if len(self.duals) > REMEMBERED:
+            del self.duals[next(iter(self.duals))]
+
+    def multipliers(self, lam: float) -> Array:
+        """Return feasible multipliers: those of ``lam``, or of the nearest value, moved to it."""
+        if not self.duals:
+            return np.zeros(self.matrix.shape[0])
+        nearest = min(self.duals, key=lambda known: abs(known - lam))
+        known = self.duals[nearest].multipliers
+        if nearest == lam:
+            return known
+        return np.where(np.abs(known) >= nearest, lam * np.sign(known), known.clip(-lam, lam))
+
+    def value(self, coef: Array, lams: Array) -> Array:
+        return lams * np.abs(self.differences(coef[..., 0].T)).sum(axis=0)
+
+    def entry(self, descent: Array) -> Array:
+        return np.zeros(descent.shape[:2])
+
+    def slack(
+        self, coef: Array, descent: Array, lams: Array, reach: Array, null: float
+    ) -> tuple[Array, Array]:
+        multipliers = np.array([self.multipliers(lam) for lam in lams]).T
+        return np.ones(len(lams)), self.gap(
+            coef[..., 0].T, descent[..., 0].T, multipliers, lams, reach
+        )
+
+    def gap(self, coef: Array, descent: Array, multipliers: Array, lams: Any, reach: Array) -> Any:
+        """Return the gap of some multipliers. A second axis, if any, runs over ``lams``."""
+        differences = self.differences(coef)
+        unmatched = np.abs(descent - self.transposed @ multipliers)
+        reach = np.where(reach > 0, reach, reach.max())
+        moves = reach @ unmatched + (np.abs(coef) * unmatched).sum(axis=0)
+        return moves + (lams * np.abs(differences) - multipliers * differences).sum(axis=0)
+
+    def take(self, columns: Array) -> "Contrasts":
+        """Return the penalty on a copy of the features for each class. None can be left out."""
+        outputs = len(columns) // self.matrix.shape[1]
+        matrix = sparse.kron(self.matrix, sparse.eye_array(outputs), "csr")
+        return Contrasts(Contrasts.of(matrix).matrix, self.duals)
+
+    def repeated(self, outputs: int) -> "Contrasts":
+        return self.take(np.repeat(np.arange(self.matrix.shape[1]), outputs))

@@ -1,0 +1,52 @@
+"""The choice among the methods for a quadratic plus ‖D b‖₁."""
+
+import numpy as np
+from scipy import sparse
+
+from hoerl.core.arrays import Array
+from hoerl.penalties.generalized import Contrasts
+from hoerl.solvers.generalized.denoising import Denoiser
+from hoerl.solvers.generalized.dual import DualActiveSet
+from hoerl.solvers.generalized.interior import InteriorPoint
+from hoerl.solvers.generalized.network import Graph
+from hoerl.solvers.generalized.pursuit import Pursuit
+from hoerl.solvers.hessians import ColumnHessian, Hessian
+from hoerl.solvers.quadratic import Minimizer, Quadratic
+
+_LARGEST_DENSE = 2500  # the side of a dense factor that is preferred to a sparse one
+
+
+class GeneralizedMinimizer(Minimizer):
+    """Every method runs until only rounding is left, whatever the tolerance."""
+
+    regularizer: Contrasts
+
+    def __init__(self, hessian: Hessian, regularizer: Contrasts) -> None:
+        super().__init__(hessian, regularizer)
+        self.method = _method(hessian, regularizer)
+
+    def solve(self, quadratic: Quadratic, lams: Array, start: Array, tolerance: float) -> Array:
+        contrasts, coef = self.regularizer, start[:, 0]
+        path = np.empty((len(lams), *start.shape))
+        for i, lam in enumerate(lams.tolist()):
+            coef, dual = self.method.solve(quadratic, lam, coef, contrasts.multipliers(lam))
+            contrasts.remember(lam, dual)
+            path[i, :, 0] = coef
+        return path
+
+
+def _method(
+    hessian: Hessian, contrasts: Contrasts
+) -> Denoiser | Pursuit | DualActiveSet | InteriorPoint:
+    graph = contrasts.prepared = contrasts.prepared or Graph.of(contrasts.matrix)
+    if isinstance(hessian, ColumnHessian):
+        if graph and Denoiser.takes(hessian):
+            return Denoiser(hessian, graph)
+        p, n = hessian.features.shape
+        if sparse.issparse(hessian.features):
+            side = min(n, p) if graph else p
+        else:
+            side = 0 if graph or p < 4 * n else p
+        if side > _LARGEST_DENSE and contrasts.matrix.nnz < 0.02 * p * p:
+            return InteriorPoint(hessian, contrasts)
+    return Pursuit(hessian, graph) if graph else DualActiveSet(hessian, contrasts)
