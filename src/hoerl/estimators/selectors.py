@@ -33,7 +33,7 @@ class Selector(BaseRegressor):
             Relative weights: 2 repeats a row and 0 drops it.
         """
         with self._fitting():
-            sample = Sample.of(self._learn_table(X), y, Squared(), sample_weight)
+            sample = Sample.of(self._learn_table(X, sample_weight), y, Squared(), sample_weight)
             if sample.outputs > 1:
                 raise ValueError(
                     f"{type(self).__name__} fits one response, but y has {sample.outputs} columns."
@@ -43,7 +43,9 @@ class Selector(BaseRegressor):
 
                 column_or_1d(y, warn=True)
             self.flat_ = True
-            self._select(sample, self._settings(X, y, sample, penalty=Lasso()))
+            settings = self._settings(X, y, sample, penalty=Lasso())
+            self._select(sample, settings)
+            self._review(sample, settings)
         return self
 
     @abstractmethod
@@ -73,7 +75,7 @@ class BestSubset(Selector):
         up, the best model so far is returned with its bound.
     tuning : {"auto", "cv", "aic", "bic", "ebic"}, default "auto"
         "auto" is 10-fold "cv", with the search redone in each fold.
-    cv, scoring, rule, fit_intercept, n_jobs, random_state, progress
+    cv, scoring, rule, fit_intercept, missing, n_jobs, random_state, progress
         As for `Regressor`.
 
     Attributes
@@ -107,6 +109,7 @@ class BestSubset(Selector):
         scoring: Any = None,
         rule: str = "min",
         fit_intercept: bool = True,
+        missing: str = "error",
         n_jobs: int | None = None,
         random_state: Any = 0,
         progress: bool | str = "auto",
@@ -129,7 +132,7 @@ class DantzigSelector(Selector):
         Refit the selected features by least squares, also in each fold.
     tuning : {"auto", "cv", "aic", "bic", "ebic"}, default "auto"
         "auto" is 10-fold "cv".
-    cv, scoring, rule, standardize, fit_intercept, tol, n_jobs, random_state, progress
+    cv, scoring, rule, standardize, fit_intercept, missing, tol, n_jobs, random_state, progress
         As for `Regressor`.
 
     Attributes
@@ -155,6 +158,7 @@ class DantzigSelector(Selector):
         rule: str = "min",
         standardize: bool = True,
         fit_intercept: bool = True,
+        missing: str = "error",
         tol: float = 1e-6,
         n_jobs: int | None = None,
         random_state: Any = 0,

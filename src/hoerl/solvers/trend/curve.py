@@ -23,12 +23,15 @@ class Curve(Record, tag="trend.curve"):
         The nodes of each piece's Newton basis 1, (x - t0), (x - t0)(x - t1), ...
     coef : ndarray of shape (m + 1, order + 1)
         The coefficients in that basis.
+    span : ndarray of shape (2,)
+        The range of the training x.
     """
 
     knots: Array
     breaks: Array
     nodes: Array
     coef: Array
+    span: Array
 
     @classmethod
     def through(cls, x: Array, starts: Array, coef: Array) -> "Curve":
@@ -38,7 +41,7 @@ class Curve(Record, tag="trend.curve"):
         knots = x[inner + (order - 1) // 2] / 2 + x[inner + order // 2] / 2
         # Neighbouring pieces agree at the later one's nodes, so a break there is continuous.
         breaks = x[inner + (order - 1) // 2] if order else np.minimum(knots, _below(x[inner]))
-        return cls(knots, breaks, x[starts[:, None] + np.arange(order)], coef)
+        return cls(knots, breaks, x[starts[:, None] + np.arange(order)], coef, x[[0, -1]])
 
     @property
     def jumps(self) -> Array:
