@@ -60,9 +60,9 @@ class Regressor(BaseRegressor, Supervised):
         A number fixes it, a sequence is the grid to tune over, and "auto" builds the grid.
     bound : float, optional
         The constraint form instead: ‖b‖₁ ≤ bound, or ‖b‖² ≤ bound for ridge, standardized.
-    tuning : {"auto", "cv", "loo", "gcv", "reml", "aic", "bic", "ebic"}, default "auto"
+    tuning : {"auto", "cv", "loo", "gcv", "reml", "aic", "bic", "ebic", "pivotal"}, default "auto"
         "auto" is "loo" for least-squares ridge, "reml" for splines with a likelihood, and otherwise
-        10-fold "cv".
+        10-fold "cv". "pivotal" is the formula for ``loss="sqrt"``.
     cv : int, splitter, list of (train, test), or a fold label per row, optional
         Setting it selects ``tuning="cv"``.
     scoring : str or callable, optional
@@ -96,6 +96,8 @@ class Regressor(BaseRegressor, Supervised):
     lam_, df_, objective_ : float
     gap_ : float
         The duality gap, which bounds the distance to the optimum, over the intercept-only loss.
+    noise_level_, blend_ : float
+        With ``loss="sqrt"`` and ``refit="relax"``; see `Path`.
     solver_ : str
     path_ : Path
     selection_frequency_ : ndarray of shape (features,)

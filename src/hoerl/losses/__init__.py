@@ -7,6 +7,7 @@ from hoerl.losses.hinge import Hinge
 from hoerl.losses.huber import Huber
 from hoerl.losses.margins import Exponential, Logistic, Margin, Multinomial, SquaredHinge
 from hoerl.losses.quantile import Quantile
+from hoerl.losses.root import Sqrt
 from hoerl.losses.smooth import SmoothLoss, Terms
 from hoerl.losses.squared import Squared
 
@@ -24,6 +25,7 @@ __all__ = [
     "Poisson",
     "Quantile",
     "SmoothLoss",
+    "Sqrt",
     "Squared",
     "SquaredHinge",
     "Terms",

@@ -1,14 +1,32 @@
 """The one table that chooses a solver. It also gives the refusals and the matrix in the docs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from hoerl.core.errors import check_choice
 from hoerl.solvers.problem import PathSolver, Problem
 from hoerl.solvers.quadratic import load
 
 CRITERIA = ("aic", "bic", "ebic")
-TUNINGS = ("cv", "loo", "gcv", "reml", *CRITERIA)
+TUNINGS = ("cv", "loo", "gcv", "reml", *CRITERIA, "pivotal")
+
+# The penalties of each kind, as users name them.
+PENALTIES = {
+    "ridge": "ridge",
+    "lasso": "lasso, elastic_net",
+    "adaptive": "adaptive_lasso",
+    "group": "group_lasso",
+    "concave": "scad, mcp",
+    "proximal": "Proximal",
+}
+SELECTING = ("lasso", "adaptive", "group", "concave", "proximal")  # those that `refit` takes
+
+_REASONS = {
+    ("kinked", "concave"): "the loss has no curvature to offset that of the penalty",
+    ("root", "concave"): "lam has no units here, and so cannot say where the penalty fades",
+    ("kinked", "proximal"): "gradient steps need a differentiable loss",
+}
 
 _LARGEST_FACTORIZED = 4000  # the side of a dense system that sparse data may turn into
 
@@ -56,8 +74,20 @@ def _ridge(solver: str, code: str) -> Route:
     return Route(solver, f"ridge:{code}", ("quadratic",), ("ridge",), tunings, _can_factorize)
 
 
+def _adaptive(route: Route) -> Route:
+    """The adaptive lasso runs wherever the lasso does. No shortcut can repeat its pilot fit."""
+    code = partial(_after_pilots, route)
+    return replace(route, code=code, penalties=("adaptive",), tunings=("cv", *CRITERIA))
+
+
+def _after_pilots(route: Route, problems: list[Problem], tol: float) -> PathSolver:
+    return load("adaptive:after_pilots")(route.start, problems, tol)
+
+
+_DIFFERENTIABLE, _PROXIMABLE = ("quadratic", "root", "smooth"), ("ridge", "lasso", "group")
+
 # "auto" takes the first route that fits and suits.
-ROUTES = (
+_DIRECT = (
     _ridge("auto", "RidgePath"),
     _ridge("cholesky", "CholeskyRidge"),
     _ridge("qr", "QRRidge"),
@@ -66,7 +96,12 @@ ROUTES = (
     Route("auto", "least_squares:LeastSquaresPath", ("quadratic",), ("group", "concave")),
     Route("newton", "newton.path:NewtonPath", ("smooth",), ("ridge", "lasso", "group", "concave")),
     Route("auto", "kinked.path:KinkedPath", ("kinked",), ("ridge", "lasso", "group")),
+    Route("auto", "root:RootPath", ("root",), ("ridge",)),
+    Route("auto", "root:RootPath", ("root",), ("lasso", "group"), ("cv", *CRITERIA, "pivotal")),
+    Route("lars", "lars:LarsPath", ("quadratic",), ("lasso",)),
+    Route("gradient", "gradient:GradientPath", _DIFFERENTIABLE, (*_PROXIMABLE, "proximal")),
 )
+ROUTES = (*_DIRECT, *(_adaptive(route) for route in _DIRECT if "lasso" in route.penalties))
 
 
 def routes_for(loss: str, penalty: str) -> list[Route]:
@@ -82,8 +117,11 @@ def choose(problem: Problem, solver: str = "auto", tuning: str = "auto") -> Rout
     model = f"the loss {loss.label} with the penalty {penalty.label}"
     routes = routes_for(loss.kind, penalty.kind)
     if not routes:
-        others = dict.fromkeys(p for r in ROUTES if loss.kind in r.losses for p in r.penalties)
-        raise ValueError(f"No solver fits {model}. This loss works with: {', '.join(others)}.")
+        others = ", ".join(
+            names for kind, names in PENALTIES.items() if routes_for(loss.kind, kind)
+        )
+        reason = _REASONS.get((loss.kind, penalty.kind), "the two do not combine")
+        raise ValueError(f"No solver fits {model}: {reason}. This loss works with: {others}.")
     if solver != "auto":
         names = ", ".join(dict.fromkeys(["auto", *(route.solver for route in routes)]))
         routes = [route for route in routes if route.solver == solver]

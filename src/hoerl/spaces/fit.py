@@ -89,4 +89,8 @@ class Fit(Record, tag="fit"):
         ``coef`` has shape (K, p) and ``intercept`` (K,); estimators drop K as scikit-learn does.
         """
         names = ("lam", "gap", "objective", "df", "path", "solver", "intercept")
-        return {name: getattr(self, name) for name in names} | {"coef": self.coef.T}
+        found = {name: getattr(self, name) for name in names} | {"coef": self.coef.T}
+        for name in ("noise_level", "blend"):
+            if (values := getattr(self.path, name)) is not None:
+                found[name] = float(values[np.argmax(self.path.lam == self.lam)])
+        return found

@@ -173,4 +173,8 @@ def linear_problem(sample: Sample, settings: Settings) -> tuple[LinearBasis, Pro
 def fit_linear(sample: Sample, settings: Settings) -> Fit:
     """Fit and tune a linear model."""
     basis, problem = linear_problem(sample, settings)
-    return LinearFit.chosen(basis, tune(problem, settings))
+    if not settings.refit:
+        return LinearFit.chosen(basis, tune(problem, settings))
+    from hoerl.tuning.refit import tune_refitted
+
+    return LinearFit.chosen(basis, tune_refitted(problem, settings))

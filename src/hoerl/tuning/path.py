@@ -30,6 +30,13 @@ class Path(Record, tag="path"):
         Once tuned, the score of each fit and its standard error (NaN where it has none).
     lam_min, lam_1se : float or None
         Once tuned, the best ``lam``, and the largest within one standard error of it.
+    noise_level : ndarray of shape (L,) or None
+        For the square-root loss, the root mean square of each fit's residuals.
+    blend : ndarray of shape (L,) or None
+        With ``refit="relax"``, the share of the penalized fit in each; the rest is its refit.
+    events : list of (float, int, str)
+        In order, each ``lam`` at which a feature "enters" or "leaves", with its position. On the
+        knots of ``solver="lars"`` these are exact; elsewhere, the nearest ``lam`` where it is 0.
     """
 
     lam: Array
@@ -46,6 +53,8 @@ class Path(Record, tag="path"):
     score_se: Any = None
     lam_min: float | None = None
     lam_1se: float | None = None
+    noise_level: Any = None
+    blend: Any = None
 
     @property
     def coef(self) -> Array:
@@ -58,6 +67,15 @@ class Path(Record, tag="path"):
     @property
     def intercept(self) -> Array:
         return self.levels[:, 0] if self.levels.shape[1] == 1 else self.levels
+
+    @property
+    def events(self) -> list[tuple[float, int, str]]:
+        changes = np.diff(self.values.any(axis=2).astype(np.int8), axis=0)
+        found = [(i + (changes[i, j] < 0), changes[i, j], j) for i, j in np.argwhere(changes)]
+        return [
+            (float(self.lam[i]), int(self.columns[j]), "enters" if change > 0 else "leaves")
+            for i, change, j in sorted(found)
+        ]
 
     def __repr__(self) -> str:
         tuned = "" if self.lam_min is None else f", lam_min={self.lam_min:.4g} by {self.tuning}"

@@ -52,6 +52,8 @@ class Settings:
         for name in ("standardize", "fit_intercept"):
             if getattr(self, name) not in (True, False):
                 raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        if self.refit not in (True, False, "relax"):
+            raise ValueError(f"refit must be True, False or 'relax', not {self.refit!r}.")
         if not (isinstance(self.tol, Real) and 0 < self.tol < 1):
             raise ValueError(f"tol must be a number between 0 and 1, not {self.tol!r}.")
         if self.bound is not None:

@@ -17,6 +17,7 @@ from hoerl.tuning.bound import solve_bounded
 from hoerl.tuning.folds import Round, rounds, seed_of
 from hoerl.tuning.held_out import FoldFits, LeftOutFits, Unseen
 from hoerl.tuning.path import Path
+from hoerl.tuning.pivotal import pivotal_lam
 from hoerl.tuning.scores import Score, across_folds, own_score
 from hoerl.tuning.search import Trial, descend, search
 from hoerl.tuning.settings import Settings
@@ -50,10 +51,22 @@ class Tuned:
     unseen: Unseen = field(default_factory=Unseen)
 
 
-def tune(problem: Problem, settings: Settings, route: table.Route | None = None) -> Tuned:
-    """Solve a problem at the settings' values of ``lam``, and choose one if there is a choice."""
+def tune(
+    problem: Problem,
+    settings: Settings,
+    route: table.Route | None = None,
+    review: Callable[[Trial], Trial] = lambda trial: trial,
+) -> Tuned:
+    """Solve a problem at the settings' values of ``lam``, and choose one if there is a choice.
+
+    ``review`` sees each stretch of scored fits before the search does.
+    """
     route = route or table.choose(problem, settings.solver, settings.asked_tuning)
     grid, tol = settings.grid, settings.tol
+    if settings.tuning == "pivotal":
+        lam = pivotal_lam(problem, settings)
+        tuned = tune(problem, replace(settings, lam=lam, tuning="auto"), route)
+        return replace(tuned, path=replace(tuned.path, tuning="pivotal"))
     if settings.fixed or not settings.tuned:
         settings.refuse_tuning_options()
         solver = route.start([problem], tol)
@@ -63,7 +76,7 @@ def tune(problem: Problem, settings: Settings, route: table.Route | None = None)
             solution = solver.solve(grid)[0]
         else:
             solution = solve_bounded(solver, settings.bound)
-        path = _present(solution, problem)
+        path = present(solution, problem)
         return Tuned(path, solution, 0, solver, solver.name or route.solver, solution.gap.max())
 
     method = route.tunings[0] if settings.asked_tuning == "auto" else settings.asked_tuning
@@ -78,16 +91,20 @@ def tune(problem: Problem, settings: Settings, route: table.Route | None = None)
     else:
         judge = _Judge(route.start([problem], tol), method, score)
     solver = judge.solver
+
+    def evaluate(lams: Array) -> Trial:
+        return review(judge.evaluate(lams))
+
     if grid is None and route.frugal:
-        trial = descend(judge.evaluate, solver.grid(), tol)
+        trial = descend(evaluate, solver.grid(), tol)
     else:
-        trial = search(judge.evaluate, solver.grid() if grid is None else grid, tol, grid is None)
+        trial = search(evaluate, solver.grid() if grid is None else grid, tol, grid is None)
     if settings.rule == "1se" and np.isnan(trial.error).all():
         raise ValueError("rule='1se' needs a standard error; use cv with at least two folds.")
 
     held_out = method in ("cv", "loo")
     path = replace(
-        _present(trial.solution, problem),
+        present(trial.solution, problem),
         tuning=method,
         scoring=score.name if held_out else method.upper(),
         score=-trial.cost if held_out and score.greater_is_better else trial.cost,
@@ -99,9 +116,11 @@ def tune(problem: Problem, settings: Settings, route: table.Route | None = None)
     return Tuned(path, trial.solution, chosen, solver, name, trial.gap.max(), judge.unseen)
 
 
-def _present(solution: Solution, problem: Problem) -> Path:
+def present(solution: Solution, problem: Problem) -> Path:
+    """Return fits as users see them."""
     s = solution
-    return Path(s.lam, problem.features, s.columns, s.coef, s.intercept, s.df, s.gap, s.objective)
+    path = Path(s.lam, problem.features, s.columns, s.coef, s.intercept, s.df, s.gap, s.objective)
+    return replace(path, noise_level=s.loss) if problem.loss.kind == "root" else path
 
 
 class _Judge:
