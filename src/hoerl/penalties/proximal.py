@@ -79,7 +79,7 @@ class Opaque(Regularizer):
         return found.reshape(values.shape)
 
     def check(self, values: Array, step: float) -> None:
-        """Refuse a map that is not the proximal map of a convex ``value``, seen from some points."""
+        """Refuse what is not the proximal map of a convex ``value``, seen from a few points."""
         shifts = np.random.default_rng(0).standard_normal((6, *values.shape))
         points = values + shifts * np.abs(values).max() * np.geomspace(1e-2, 3, 6)[:, None, None]
         found = np.array([self.prox(point, step) for point in points]).reshape(6, -1)

@@ -87,11 +87,9 @@ def _entry(descent: Array, rising: Array, falling: Array) -> Array:
     entry = np.zeros((len(descent), len(rising)))
     for i in range(len(descent)):
         for k in range(descent.shape[2]):
-            for j in range(len(rising)):
+            for j in range(len(rising)):  # no branch on the sign, which is unpredictable
                 pull = descent[i, j, k]
-                level = pull * rising[j] if pull > 0 else -pull * falling[j]
-                if level > entry[i, j]:
-                    entry[i, j] = level
+                entry[i, j] = max(entry[i, j], pull * rising[j], -pull * falling[j])
     return entry
 
 

@@ -33,8 +33,11 @@ class ActiveSet:
         self.count, self.factored_lam = 0, -1.0
 
     def solve(self, linear: Array, lams: Array, start: Array) -> Array:
-        """Return the (L, m) minimizers of b'Gb/2 - linear'b + lam * penalty."""
-        linear, lams = np.array(linear), np.array(lams, dtype=np.float64)
+        """Return the (L, m) minimizers of b'Gb/2 - linear'b + lam * penalty.
+
+        ``linear`` has shape (m,), or a row for each ``lam``.
+        """
+        linear, lams = np.array(linear, ndmin=2, order="C"), np.array(lams, dtype=np.float64)
         path = np.empty((len(lams), len(start)))
         coef, done = np.array(start), 0
         while done < len(lams):
@@ -67,7 +70,7 @@ class Factor:
 @jit
 def _follow(
     gram: Array,
-    linear: Array,
+    linears: Array,
     lams: Array,
     l1: Array,
     l2: Array,
@@ -91,11 +94,11 @@ def _follow(
     for j in range(m):
         size[j] = np.sqrt(gram[j, j])
         curved = curved or l2[j] > 0
-        if size[j] > 0 and abs(linear[j]) > pull_scale * size[j]:
-            pull_scale = abs(linear[j]) / size[j]
+        if size[j] > 0 and abs(linears[0, j]) > pull_scale * size[j]:
+            pull_scale = abs(linears[0, j]) / size[j]
 
     while done < len(lams) and work < _WORK_PER_CALL:
-        lam = lams[done]
+        lam, linear = lams[done], linears[done % len(linears)]
         if curved and lam != factored_lam:
             count = 0
         factored_lam = lam

@@ -1,8 +1,8 @@
 """The exact lasso path, which is linear in ``lam`` between knots where a feature enters or leaves.
 
 Ties are settled by steps of length 0 in which the first eligible feature moves, a rule that cannot
-cycle. A column in the span of those in use has nothing to add, and so never enters. On wide data the
-path runs for some knots on a few features, and one product with X then checks all those knots.
+cycle. A column in the span of those in use has nothing to add, and so never enters. On wide data
+the path runs for some knots on a few features, and one product with X then checks all those knots.
 """
 
 from collections.abc import Sequence

@@ -4,8 +4,8 @@ A fit whose residuals have root mean square sigma is optimal at ``lam`` if it is
 fit at the *level* lam * sigma. While the lasso keeps its features, sigma² is linear in level², so
 two fits give that level in closed form. For other penalties the same formula is a secant step.
 
-Below some ``lam`` wide data are interpolated and the level is 0. The fit is then the end of the line
-through two fits at small levels, and the residuals of the lower one still prove it optimal.
+Below some ``lam`` wide data are interpolated and the level is 0. The fit is then the end of the
+line through two fits at small levels, and the residuals of the lower one still prove it optimal.
 """
 
 from dataclasses import replace
