@@ -15,11 +15,13 @@ __all__ = [
 <<<<<<< Updated upstream
     "AdaptiveLasso",
     "ElasticNet",
+    "Generalized",
     "GroupLasso",
     "Lasso",
     "Penalty",
     "Proximal",
     "Ridge",
+<<<<<<< ours
 =======
     "ElasticNet",
     "Generalized",
@@ -31,4 +33,9 @@ __all__ = [
     "graph_differences",
     "grid_differences",
 >>>>>>> Stashed changes
+=======
+    "chain_differences",
+    "graph_differences",
+    "grid_differences",
+>>>>>>> theirs
 ]
