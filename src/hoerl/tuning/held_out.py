@@ -91,6 +91,7 @@ class FoldFits(Unseen):
 
     def __init__(self) -> None:
         self._fits: list[_FoldFit] = []
+        self.variant = 0  # which of several fits at one lam was chosen
 
     def add(self, problems: Sequence[Problem], solutions: Sequence[Solution]) -> None:
         """Take the fits of folds that share their rows."""
@@ -106,7 +107,8 @@ class FoldFits(Unseen):
             self._fits.append(_FoldFit(solution.lam, HeldOut.of(rows, f), solution.columns, in_use))
 
     def _at(self, lam: float) -> list[tuple[_FoldFit, int]]:
-        return [(fit, k) for fit in self._fits for k in np.flatnonzero(fit.lam == lam)[:1]]
+        which = slice(self.variant, self.variant + 1)
+        return [(fit, k) for fit in self._fits for k in np.flatnonzero(fit.lam == lam)[which]]
 
     def predictions(self, lam: float) -> HeldOut:
         found = ((fit.held_out, k) for fit, k in self._at(lam))
