@@ -15,13 +15,11 @@ __all__ = [
 <<<<<<< Updated upstream
     "AdaptiveLasso",
     "ElasticNet",
-    "Generalized",
     "GroupLasso",
     "Lasso",
     "Penalty",
     "Proximal",
     "Ridge",
-<<<<<<< ours
 =======
     "ElasticNet",
     "Generalized",
@@ -33,9 +31,4 @@ __all__ = [
     "graph_differences",
     "grid_differences",
 >>>>>>> Stashed changes
-=======
-    "chain_differences",
-    "graph_differences",
-    "grid_differences",
->>>>>>> theirs
 ]

@@ -18,6 +18,7 @@ PENALTIES = {
     "adaptive": "adaptive_lasso",
     "group": "group_lasso",
     "concave": "scad, mcp",
+    "generalized": "Generalized",
     "proximal": "Proximal",
 }
 SELECTING = ("lasso", "adaptive", "group", "concave", "proximal")  # those that `refit` takes
@@ -74,6 +75,11 @@ def _ridge(solver: str, code: str) -> Route:
     return Route(solver, f"ridge:{code}", ("quadratic",), ("ridge",), tunings, _can_factorize)
 
 
+def _generalized(suits: Callable[[Problem], bool], frugal: bool) -> Route:
+    code, losses = "generalized.path:GeneralizedPath", ("quadratic", "smooth")
+    return Route("auto", code, losses, ("generalized",), suits=suits, frugal=frugal)
+
+
 def _adaptive(route: Route) -> Route:
     """The adaptive lasso runs wherever the lasso does. No shortcut can repeat its pilot fit."""
     code = partial(_after_pilots, route)
@@ -96,6 +102,8 @@ _DIRECT = (
     Route("auto", "least_squares:LeastSquaresPath", ("quadratic",), ("group", "concave")),
     Route("newton", "newton.path:NewtonPath", ("smooth",), ("ridge", "lasso", "group", "concave")),
     Route("auto", "kinked.path:KinkedPath", ("kinked",), ("ridge", "lasso", "group")),
+    _generalized(lambda problem: problem.features <= _LARGEST_FACTORIZED, frugal=False),
+    _generalized(lambda problem: True, frugal=True),
     Route("auto", "root:RootPath", ("root",), ("ridge",)),
     Route("auto", "root:RootPath", ("root",), ("lasso", "group"), ("cv", *CRITERIA, "pivotal")),
     Route("lars", "lars:LarsPath", ("quadratic",), ("lasso",)),
