@@ -12,23 +12,15 @@ from hoerl.penalties.proximal import Proximal
 __all__ = [
     "MCP",
     "SCAD",
-<<<<<<< Updated upstream
     "AdaptiveLasso",
-    "ElasticNet",
-    "GroupLasso",
-    "Lasso",
-    "Penalty",
-    "Proximal",
-    "Ridge",
-=======
     "ElasticNet",
     "Generalized",
     "GroupLasso",
     "Lasso",
     "Penalty",
+    "Proximal",
     "Ridge",
     "chain_differences",
     "graph_differences",
     "grid_differences",
->>>>>>> Stashed changes
 ]
