@@ -9,7 +9,6 @@ only gets there in fewer, harder stages.
 from typing import Protocol, cast
 
 import numpy as np
-from scipy.optimize import brentq
 
 from hoerl.core.arrays import Array
 from hoerl.core.jit import jit
@@ -18,6 +17,9 @@ from hoerl.solvers.kinked.systems import Metric, newton_step
 from hoerl.solvers.kinked.task import Answer, Method, Task
 
 _STAGES, _STEPS = 100, 50
+_NEAR, _IDLE_STAGES = 1e-4, 10  # below this gap, so many stages without gain mean rounding
+_WIDTH_PER_ROOT_GAP = 0.15
+_TRIALS, _LEVEL = 40, 0.1  # a line search ends where the slope is this share of its first
 _FIRST_WIDTH, _LEAST_WIDTH = 0.05, 1e-7  # as shares of a typical residual
 
 
@@ -41,14 +43,19 @@ class Lagrangian(Method):
 
     def minimize(self, lam: float, columns: Array) -> Answer:
         task, slots = self.task.take(columns), np.append(columns, -1)
-        stage, width = _Stage(task, lam, self.coef[slots], self.dual), _FIRST_WIDTH
+        stage = _Stage(task, lam, self.coef[slots], self.dual)
+        answer, gap = stage.certified()
+        width, idle = min(_FIRST_WIDTH, _WIDTH_PER_ROOT_GAP * np.sqrt(gap)), 0
         for _ in range(_STAGES):
-            answer = stage.sparse, task.kinks.target - task.features.times(stage.sparse), stage.dual
-            if task.gap(lam, answer, stage.descent) <= task.tol * task.null / 2:
+            if gap <= task.tol / 2 or idle == _IDLE_STAGES:
                 break
             steps = stage.run(width)
             factor = 0.2 if steps <= 4 else 0.4 if steps < 15 else 1 if steps < _STEPS else 5
             width = min(max(factor * width, _LEAST_WIDTH), 1.0)
+            latest = stage.certified()
+            idle = 0 if latest[1] < gap or gap > _NEAR else idle + 1
+            if not idle:
+                answer, gap = latest
         self.coef = np.zeros(len(self.coef))
         self.coef[slots], self.dual = answer[0], answer[2]
         return self.coef, answer[1], self.dual
@@ -69,6 +76,12 @@ class _Stage:
         self.pull = np.append(self.descent[:-1], 0.0)
         n, p = task.features.shape
         self.balance = 3 * np.median(self.variance) * (p / n + 1 / np.sqrt(n))
+
+    def certified(self) -> tuple[Answer, float]:
+        """Return the present answer and its relative gap."""
+        task = self.task
+        answer = self.sparse, task.kinks.target - task.features.times(self.sparse), self.dual
+        return answer, task.gap(self.lam, answer, self.descent) / task.null
 
     def run(self, width: float) -> int:
         """Minimize at one width and move the multipliers; return the number of Newton steps."""
@@ -122,19 +135,20 @@ class _Stage:
     ) -> float:
         """Return the step of at most 1 that nearly minimizes along ``direction``."""
         _, low, high = self.task.kinks
-        known = {0.0: -decrement}
-
-        def slope(step: float) -> float:
-            if step not in known:
-                moved = coef + step * direction
-                rest = self._penalized(moved)[1] + self.damping * (moved - self.coef)
-                rows = _row_descent(raw, self.stiffness, rates, low, high, step)
-                known[step] = direction @ rest - rows
-            return known[step]
-
-        if slope(1.0) <= 0.05 * decrement:
-            return 1.0
-        return float(brentq(slope, 0.0, 1.0, xtol=1e-14, rtol=0.02, disp=False))
+        start, end, step = (0.0, -decrement), (1.0, np.inf), 1.0
+        for _ in range(_TRIALS):
+            moved = coef + step * direction
+            rest = self._penalized(moved)[1] + self.damping * (moved - self.coef)
+            slope = direction @ rest - _row_descent(raw, self.stiffness, rates, low, high, step)
+            if slope <= _LEVEL * decrement and (step == 1 or slope >= -_LEVEL * decrement):
+                return step
+            # False position. Halving the far slope keeps one end from staying for ever.
+            if slope < 0:
+                start, end = (step, slope), (end[0], end[1] / 2)
+            else:
+                start, end = (start[0], start[1] / (2 if end[0] < 1 else 1)), (step, slope)
+            step = start[0] + (end[0] - start[0]) * start[1] / (start[1] - end[1])
+        return start[0]
 
 
 @jit

@@ -7,6 +7,7 @@ import numpy as np
 from hoerl.core.arrays import Array
 from hoerl.penalties.base import Regularizer
 from hoerl.penalties.separable import Separable
+from hoerl.solvers.kinked.coordinates import Coordinates
 from hoerl.solvers.kinked.features import Features
 from hoerl.solvers.kinked.gram import LinearKernel
 from hoerl.solvers.kinked.kinks import Kinks
@@ -18,6 +19,7 @@ _FEW_COLUMNS = 40  # so few are not worth screening
 _LARGEST_GRAM = 5000
 _LARGEST_BASIS = 1500
 _LARGEST_CURVED_BASIS = 250
+_ROUNDING = 1e-10  # a relative gap that no method can be expected to improve
 
 
 class Point(NamedTuple):
@@ -35,8 +37,6 @@ class Point(NamedTuple):
 class LinearFit:
     """Fit a working set of columns, add those that the duals call for, and certify the result."""
 
-    method: Method
-
     def __init__(
         self,
         features: Features,
@@ -52,31 +52,39 @@ class LinearFit:
         scale = min(float(np.median(sizes)), 10 * self.null) if self.null else 1.0
         spread = np.where(spread > 0, spread, 1.0)
         self.task = Task(features, spread, kinks, penalty, self.null or 1.0, scale, tol)
+        self.method: Method | None = None
         self.lam, self.entry = np.inf, np.zeros(len(spread))
         self.coef, self.dual = np.zeros(len(spread) + 1), np.zeros(len(kinks.target))
         if start is not None:
             self.coef[start.columns], self.coef[-1] = start.coef, start.intercept - self.origin
 
     def solve(self, lam: float) -> Point:
-        """Return the fit at ``lam``."""
+        """Return the fit at ``lam``. Where one method falls short, the next starts from there."""
         task, few = self.task, len(self.entry) <= _FEW_COLUMNS
         chosen = task.penalty.required | (self.coef[:-1] != 0) | few
         self._admit(chosen, min(lam, max(2 * lam - self.lam, lam / 2)))
-        self.lam, retries = lam, 2
+        self.lam = lam
+        point, attempt = self._complete(lam, chosen, 0), 1
+        while point.gap > max(task.tol, _ROUNDING) * task.null:
+            if attempt >= len(self._methods(lam, chosen)):
+                break
+            point = min(point, self._complete(lam, chosen, attempt), key=lambda point: point.gap)
+            attempt += 1
+        return point
+
+    def _complete(self, lam: float, chosen: Array, attempt: int) -> Point:
+        """Fit the ``chosen`` columns, and add others until none wants to enter."""
         while True:
-            residual, descent = self._minimize(lam, np.flatnonzero(chosen))
-            if self._admit(chosen, lam + 1e-14):
-                continue
-            gap = task.gap(lam, (self.coef, residual, self.dual), descent)
-            if gap <= task.tol * task.null or not retries or not self.method.refresh():
+            residual, descent = self._minimize(lam, chosen, attempt)
+            if not self._admit(chosen, lam + 1e-14):
+                gap = self.task.gap(lam, (self.coef, residual, self.dual), descent)
                 return self._point(lam, residual, gap)
-            retries -= 1
 
     def top(self) -> float:
         """Return the smallest ``lam`` that selects nothing."""
         task, required = self.task, self.task.penalty.required
         firm = 1e3 * task.spread.max() * max(1, task.spread.max() / task.scale)
-        residual, _ = self._minimize(firm, np.flatnonzero(required))
+        residual, _ = self._minimize(firm, required, 0)
         top = float(self.entry.max()) * (1 + 1e-9)
         tied = np.count_nonzero(np.abs(residual[task.kinks.used]) <= 1e-6 * task.scale)
         if tied <= np.count_nonzero(required) + 1 or top == 0:
@@ -108,28 +116,32 @@ class LinearFit:
             largest = float(np.linalg.norm(vector))
         return density * max(largest, single.max()), density * single.min()
 
-    def _minimize(self, lam: float, columns: Array) -> tuple[Array, Array]:
+    def _minimize(self, lam: float, chosen: Array, attempt: int) -> tuple[Array, Array]:
         """Fit some columns; return the residuals and the descent of all columns."""
-        self._choose(lam, columns)
-        self.coef, residual, self.dual = self.method.minimize(lam, columns)
+        kind = self._methods(lam, chosen)[: attempt + 1][-1]
+        if not isinstance(self.method, kind):
+            self.method = kind(self.task, self.coef, self.dual)
+        self.coef, residual, self.dual = self.method.minimize(lam, np.flatnonzero(chosen))
         descent = self.task.features.transpose_times(self.dual)
         self.entry = self.task.penalty.entry(descent[None, :-1, None])[0]
         return residual, descent
 
-    def _choose(self, lam: float, columns: Array) -> None:
-        """Take the simplex method while its basis is small, and a method of large steps beyond."""
-        task, penalty, present = self.task, self.task.penalty, getattr(self, "method", None)
-        n, p = task.features.shape[0], len(columns)
-        kind: type[Method] = Lagrangian
-        if isinstance(penalty, Separable):
-            curved = lam > 0 and penalty.l2.any()
-            wide = p > _FEW_COLUMNS and n <= min(10 * p, _LARGEST_GRAM)
-            if curved and wide and _is_ridge(penalty):
-                kind = LinearKernel
-            elif p <= (_LARGEST_CURVED_BASIS if curved else _LARGEST_BASIS):
-                kind = Lagrangian if isinstance(present, Lagrangian) else Simplex
-        if not isinstance(present, kind):
-            self.method = kind(task, self.coef, self.dual)
+    def _methods(self, lam: float, chosen: Array) -> list[type[Method]]:
+        """Return the methods that suit these columns, the quickest first."""
+        penalty, features = self.task.penalty, self.task.features
+        if not isinstance(penalty, Separable):
+            return [Lagrangian]
+        n, p = len(self.dual), np.count_nonzero(chosen)
+        curved = np.count_nonzero(lam * penalty.l2[penalty.required])
+        methods: list[type[Method]] = [Lagrangian]
+        if p <= _LARGEST_BASIS and curved <= _LARGEST_CURVED_BASIS:
+            methods.insert(0, Simplex)
+        if curved > _FEW_COLUMNS and curved >= p - _FEW_COLUMNS and _is_ridge(penalty):
+            if features.design.is_sparse and curved == p > _LARGEST_CURVED_BASIS:
+                methods.insert(0, Coordinates)
+            elif n <= min(5 * p, _LARGEST_GRAM):
+                methods.insert(0, LinearKernel)
+        return methods
 
     def _admit(self, chosen: Array, level: float) -> bool:
         """Add the columns that most want to enter above ``level``; tell whether there were any."""
@@ -156,6 +168,5 @@ class LinearFit:
 
 
 def _is_ridge(penalty: Separable) -> bool:
-    """Tell whether this is a plain ridge penalty, with few free columns."""
     bounded = np.isfinite(penalty.lower).any() or np.isfinite(penalty.upper).any()
-    return not (bounded or penalty.l1.any()) and np.count_nonzero(penalty.l2 == 0) <= _FEW_COLUMNS
+    return not (bounded or penalty.l1.any())

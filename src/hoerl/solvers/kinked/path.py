@@ -79,7 +79,7 @@ class KinkedPath(PathSolver):
             points.append(fit.solve(float(lam)))
             progress.advance(1 / self.problems[0].outputs)
         self.last[task] = points[-1]
-        if task == self.tasks[0]:
+        if task == self.tasks[0] and fit.method is not None:
             self.used = fit.method.name
         n, p = fit.task.features.shape
         if len(self.tasks) * n * min(p + 10, max(n, 10)) > _KEPT_NUMBERS:

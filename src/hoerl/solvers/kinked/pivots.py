@@ -417,7 +417,9 @@ def descend(
             if slope + rise >= 0 or horizon == farthest:
                 break
             horizon = min(8 * horizon, farthest) if attempt < 2 else farthest
-        step, passed, blocker = _minimize(breaks, count, slope * (1 - 1e-14), bend)
+        # A line that levels out after its last kink must end there, whatever the rounding.
+        eased = slope * (1 - 1e-14) + 0.5 * _FLAT * length
+        step, passed, blocker = _minimize(breaks, count, eased, bend)
         cut_short = step > radius / speed
         step = min(step, radius / speed)
         if step == np.inf:

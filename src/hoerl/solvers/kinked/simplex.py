@@ -19,6 +19,7 @@ from hoerl.solvers.kinked.pivots import HELD, PINNED, Basis, NearRows, Terms
 from hoerl.solvers.kinked.task import Answer, Method, Task
 
 _ROUNDS = 5000
+_FALSE_ENDS = 100  # so many rounds that end on a surprise mean that rounding is in control
 _NEAR_NUMBERS = 2**23  # at most about this many numbers of X are held dense
 _PILOT_SHARE = 8
 
@@ -54,11 +55,12 @@ class Simplex(Method):
 
     def minimize(self, lam: float, columns: Array) -> Answer:
         self._focus(columns)
-        strays, trust = 0, 1.0
+        strays, ends, trust = 0, 0, 1.0
         for _ in range(_ROUNDS):
             checkpoint()
             status, stands = self._round(lam, trust)
-            if status == pivots.OPTIMAL and stands is None:
+            ends += status in (pivots.OPTIMAL, pivots.DRIFTED)
+            if (status == pivots.OPTIMAL and stands is None) or ends > _FALSE_ENDS:
                 break
             trust = min(1.0, 2 * trust) if stands is not False else trust / 4
             if status == pivots.DRIFTED:
@@ -73,10 +75,6 @@ class Simplex(Method):
                 self.growth = max(1.0, self.growth / 2)
         self.growth = max(1.0, self.growth / 2) if not strays else self.growth
         return self._answer()
-
-    def refresh(self) -> bool:
-        self._restart(self.basis.coef)
-        return True
 
     @property
     def _is_tall(self) -> bool:

@@ -1,6 +1,7 @@
 """The Newton systems ``(Z'WZ + M) d = g``, in which Z has only the rows at their kinks."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -22,7 +23,13 @@ class Metric:
     group: Array
     sign: float = -1.0
 
+    @cached_property
+    def is_diagonal(self) -> bool:
+        return not self.spike.any()
+
     def times(self, vector: Array) -> Array:
+        if self.is_diagonal:
+            return self.diagonal * vector
         along = np.bincount(self.group, self.spike * vector)[self.group]
         return self.diagonal * vector + self.sign * self.spike * along
 

@@ -62,7 +62,3 @@ class Method(ABC):
     @abstractmethod
     def minimize(self, lam: float, columns: Array) -> Answer:
         """Fit the intercept and at least ``columns``, which include all that are in use."""
-
-    def refresh(self) -> bool:
-        """Prepare to improve on the last answer; tell whether there is any hope of that."""
-        return False
