@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.clock import timed
 from benchmarks.data import column_scales, correlated, fold_labels, signal
 from benchmarks.job import CORES, Job, hoerl_call, python_peer, r_peer
-from benchmarks.targets import CERTIFIED, faster, no_worse
+from benchmarks.targets import CERTIFIED, at_most, faster, no_worse
 
 BANDWIDTH = 2.0
 
@@ -14,7 +14,7 @@ def check_loss(residual, tau):
     return np.maximum(tau * residual, (tau - 1) * residual).mean(axis=0)
 
 
-def heavy_tailed(n, p, tau, binary=False):
+def heavy_tailed(n, p, tau, binary=False, values=slice(None)):
     """A sparse linear signal in Student noise, with 20 values of lam."""
 
     def make(scale):
@@ -25,7 +25,7 @@ def heavy_tailed(n, p, tau, binary=False):
         y = np.round(2 * y) if binary else y
         slopes = tau - (y < np.quantile(y, tau))
         top = np.abs((slopes - slopes.mean()) @ X / column_scales(X)).max() / len(y)
-        lam = top * np.geomspace(1, 1e-2 if n < p else 1e-4, 20)
+        lam = top * np.geomspace(1, 1e-2 if n < p else 1e-4, 20)[values]
         return {"X": X, "y": y, "tau": tau, "lam": lam}
 
     return make
@@ -152,6 +152,14 @@ JOBS = [
     lasso_job("quantile-lasso-tall", "100,000 x 20", heavy_tailed(100_000, 20, 0.9)),
     lasso_job("quantile-lasso-wide", "150 x 600", heavy_tailed(150, 600, 0.5)),
     lasso_job("quantile-lasso-ties", "5,000 x 100, discrete", heavy_tailed(5_000, 100, 0.25, True)),
+    Job(
+        name="quantile-million",
+        title="Quantile lasso, one fit, 1,000,000 x 50",
+        data=heavy_tailed(1_000_000, 50, 0.9, values=slice(9, 10)),
+        hoerl=hoerl_call(hoerl_path),
+        quality=path_quality,
+        targets=[CERTIFIED, at_most("added MB", 200)],  # half of X
+    ),
     Job(
         name="kernel-svm",
         title="Kernel SVM, 10 values x 5 folds, 4,000 x 8",
