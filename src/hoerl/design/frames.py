@@ -38,7 +38,9 @@ def read(X: Any) -> tuple[Array, list[str], dict[int, list[str]], list[int]]:
         if kind.is_numeric() or kind == nw.Boolean:
             values[:, position] = series.cast(nw.Float64).to_numpy()
         elif kind in (nw.Date, nw.Datetime, nw.Duration):
-            ticks = series.dt.total_microseconds() if kind == nw.Duration else series.dt.timestamp()
+            ticks = (
+                series.dt.total_microseconds() if kind == nw.Duration else series.dt.timestamp("us")
+            )
             values[:, position] = ticks.cast(nw.Float64).to_numpy() / _MICROSECONDS_A_DAY
             dates.append(position)
         elif kind == nw.Object and _holds_numbers(series):

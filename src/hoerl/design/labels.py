@@ -48,17 +48,22 @@ def _missing(labels: Array, given: Any) -> Array:
     )
 
 
+def distinct(labels: Array) -> tuple[Array, Array]:
+    """Return the sorted labels, and each row's position among them."""
+    try:
+        return np.unique(labels, return_inverse=True)
+    except TypeError:
+        raise ValueError(
+            "y mixes labels of different types. Use all text or all numbers."
+        ) from None
+
+
 def coded(labels: Array, sample_weight: Any = None) -> tuple[Array, Array]:
     """Return the sorted classes of the rows that have weight, and signs of shape (n, K).
 
     Two classes share one column, which is +1 for the second. More have a column each.
     """
-    try:
-        classes, codes = np.unique(labels, return_inverse=True)
-    except TypeError:
-        raise ValueError(
-            "y mixes labels of different types. Use all text or all numbers."
-        ) from None
+    classes, codes = distinct(labels)
     present = np.flatnonzero(np.bincount(codes, relative_weights(sample_weight, len(labels))))
     if len(present) < 2:
         found = f"only one class, {classes[present].tolist()[0]!r}" if len(present) else "no rows"

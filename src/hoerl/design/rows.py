@@ -15,6 +15,8 @@ from hoerl.design.moments import Moments
 T = TypeVar("T")
 
 NEVER_HELD_OUT = -1
+GLIMPSE = 128  # rows
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass
@@ -32,6 +34,8 @@ class Block:
         The fold in which each row is held out.
     index : ndarray of shape (n,)
         Each row's position in the user's input.
+    rank : ndarray of shape (n,) or None
+        For streamed rows, each one's position among all the training rows, sorted by class.
     """
 
     design: Any
@@ -40,6 +44,7 @@ class Block:
     offset: Array | None
     fold: Array
     index: Array
+    rank: Array | None = None
 
     @classmethod
     def of(cls, design: Any, y: Array, weights: Array | None = None) -> "Block":
@@ -52,9 +57,9 @@ class Block:
         return len(self.y)
 
     def rows(self, index: Array | slice) -> "Block":
-        offset = None if self.offset is None else self.offset[index]
-        y, weights, fold = self.y[index], self.weights[index], self.fold[index]
-        return Block(self.design.rows(index), y, weights, offset, fold, self.index[index])
+        per_row = self.y, self.weights, self.offset, self.fold, self.index, self.rank
+        chosen: list[Any] = [None if values is None else values[index] for values in per_row]
+        return Block(self.design.rows(index), *chosen)
 
     @property
     def target(self) -> Array:
@@ -75,6 +80,23 @@ def add(first: Any, second: Any) -> Any:
     return first + second
 
 
+@dataclass
+class Listed:
+    """A summary that collects items, in the order of the rows."""
+
+    items: list[Any]
+
+    def __add__(self, other: "Listed") -> "Listed":
+        return Listed(self.items + other.items)
+
+
+def scattered(total: int, count: int) -> Array:
+    """Return about ``count`` sorted positions that follow no period. More include fewer."""
+    if count >= total:
+        return np.arange(total)
+    return np.unique((np.arange(count) * _GOLDEN % 1 * total).astype(np.int64))
+
+
 class Rows(ABC):
     """All the training rows, in memory or not.
 
@@ -84,12 +106,15 @@ class Rows(ABC):
         Rows and features.
     folds : int
         How many folds the rows are labelled with.
+    strata : ndarray
+        For streamed rows, how many there are of each class.
     relearn : callable or None
         Where values were imputed: from the positions of some training rows, all the rows as they
         would be had only those been seen.
     """
 
     shape: tuple[int, int]
+    strata: Array
     folds = 0
     in_memory = False
     is_sparse = False
@@ -113,7 +138,17 @@ class Rows(ABC):
     def probe(self, count: int) -> Block:
         """Return about ``count`` rows from all over the data."""
         block = self.whole()
-        return block.rows(slice(None, None, max(1, len(block) // count)))
+        return block if count >= len(block) else block.rows(scattered(len(block), count))
+
+    def glimpse(self) -> Block:
+        """Return a few rows at no cost. No result may depend on which they are."""
+        return self.probe(GLIMPSE)
+
+    def labelled(self, label: Callable[[Block], Array], folds: int) -> "Rows":
+        """Return the rows with the fold that ``label`` gives each."""
+        rows = self.mapped(lambda block: replace(block, fold=label(block)))
+        rows.folds = folds
+        return rows
 
     def with_design(self, features: Callable[[Any], Any]) -> "Rows":
         """Return the rows with ``features`` applied to the table or design of each block."""

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from hoerl.core.arrays import Array
 from hoerl.design.columns import Columns, Table, check_finite
-from hoerl.design.rows import Block, MemoryRows, Rows
-from hoerl.losses.base import Loss
+from hoerl.design.rows import NEVER_HELD_OUT, Block, MemoryRows, Rows
+from hoerl.losses import Loss, Squared
 
 
 @dataclass
@@ -26,13 +26,24 @@ class Sample:
         With its data-dependent defaults filled in.
     outputs : int
         The number of functions to fit.
+    given_rows : int
+        The rows of the user's input, with those of zero weight.
+    flat : bool
+        Whether y was a vector.
+    classes : ndarray or None
+        The labels that the signs in y stand for.
+    given_folds : int
+        How many folds the user's labels make, where streamed rows bring them along.
     """
 
     columns: Columns
     rows: Rows
     loss: Loss
     outputs: int
-    given_rows: int = 0  # those of weight 0 included
+    given_rows: int = 0
+    flat: bool = True
+    classes: Array | None = None
+    given_folds: int = 0
 
     @classmethod
     def of(
@@ -49,6 +60,18 @@ class Sample:
         if table.observed is not None:
             rows.relearn = partial(_imputed_from, block)
         return cls(table.columns, rows, loss.adapted(block.y, block.weights), outputs, n)
+
+    @classmethod
+    def without_response(cls, table: Table, weights: Any = None) -> "Sample":
+        """Return rows that hold little more than the table."""
+        n = table.shape[0]
+        weights = np.broadcast_to(1.0, n) if weights is None else relative_weights(weights, n)
+        index = np.arange(n, dtype=np.min_scalar_type(-n - 1))
+        fold = np.broadcast_to(NEVER_HELD_OUT, n)
+        block = Block(table, np.empty((n, 0)), weights, None, fold, index)
+        if not weights.all():
+            block = block.rows(np.flatnonzero(weights))
+        return cls(table.columns, MemoryRows(block), Squared(), 0, n)
 
 
 def _imputed_from(block: Block, train: Array) -> Rows:
@@ -75,8 +98,8 @@ def per_row(values: Any, name: str, n: int) -> Array:
     return array.reshape(n, -1)
 
 
-def relative_weights(given: Any, n: int) -> Array:
-    """Return weights scaled so that the positive ones average 1."""
+def checked_weights(given: Any, n: int) -> Array:
+    """Return a weight of at least 0 for each row."""
     if given is None:
         return np.ones(n)
     weights = per_row(np.full(n, given) if np.isscalar(given) else given, "sample_weight", n)
@@ -88,6 +111,14 @@ def relative_weights(given: Any, n: int) -> Array:
         raise ValueError(
             f"sample_weight is negative in row {row} ({weights[row]:g}). Use 0 to leave a row out."
         )
+    return weights
+
+
+def relative_weights(given: Any, n: int) -> Array:
+    """Return weights scaled so that the positive ones average 1."""
+    weights = checked_weights(given, n)
+    if given is None:
+        return weights
     if not weights.any():
         raise ValueError("Every sample weight is zero; at least one must be positive.")
     weights /= weights.max()

@@ -1,27 +1,19 @@
 """Some of the training rows, gathered into memory by one pass."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from hoerl.core.arrays import Array
 from hoerl.design.columns import Table
-from hoerl.design.rows import Block, Rows
-
-
-@dataclass
-class _Gathered:
-    blocks: list[Block]
-
-    def __add__(self, other: "_Gathered") -> "_Gathered":
-        return _Gathered(self.blocks + other.blocks)
+from hoerl.design.rows import Block, Listed, Rows
 
 
 def gathered(rows: Rows, choose: Callable[[Block], Block]) -> Block:
     """Return what ``choose`` keeps of each block of tables, as one block."""
-    return joined(rows.sum(lambda block: _Gathered([choose(block)])).blocks)
+    return joined(rows.sum(lambda block: Listed([choose(block)])).items)
 
 
 def joined(blocks: list[Block]) -> Block:
@@ -32,7 +24,7 @@ def joined(blocks: list[Block]) -> Block:
     values = sparse.vstack(tables, "csc") if sparse.issparse(tables[0]) else np.vstack(tables)
     stacked = {
         name: np.concatenate([getattr(block, name) for block in blocks])
-        for name in ("y", "weights", "offset", "fold", "index")
+        for name in ("y", "weights", "offset", "fold", "index", "rank")
         if getattr(blocks[0], name) is not None
     }
     return replace(blocks[0], design=Table(values, blocks[0].design.columns), **stacked)

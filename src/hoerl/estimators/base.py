@@ -1,5 +1,6 @@
 """What all estimators share: reading input, holding a fit, and showing its attributes."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -7,23 +8,32 @@ from dataclasses import fields
 from typing import Any
 
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hoerl.core import parallel
 from hoerl.core.arrays import Array
-from hoerl.core.errors import check_choice
 from hoerl.core.grammar import resolve
 from hoerl.core.progress import showing
 from hoerl.design.columns import Columns, Table
-from hoerl.design.sample import Sample, offsets, relative_weights
+from hoerl.design.sample import Sample, offsets
+from hoerl.design.streaming.partitions import Partitions, is_dask
 from hoerl.estimators.describing import Describing
+from hoerl.estimators.reading import Reading
 from hoerl.estimators.scoring import resolve_scoring
 from hoerl.estimators.terms import ReadsTerms
 from hoerl.losses import Loss
 from hoerl.penalties import Penalty
-from hoerl.spaces.choice import fit_model, resolve_kernel, training_table, warn_if_uncertified
+from hoerl.spaces.choice import fit_model, resolve_kernel, warn_if_uncertified
 from hoerl.spaces.fit import Fit
+from hoerl.tuning.folds import Labelled
 from hoerl.tuning.settings import Settings
+
+
+def warn_of_column_y() -> None:
+    """Say what scikit-learn's estimators of one response say about a y of shape (n, 1)."""
+    message = "A column-vector y was passed when a 1d array was expected."
+    warnings.warn(message, DataConversionWarning, stacklevel=3)
 
 
 class Estimator(Describing, BaseEstimator, ABC):
@@ -34,6 +44,7 @@ class Estimator(Describing, BaseEstimator, ABC):
     n_jobs: int | None
     progress: bool | str
     missing = "error"
+    _why_not_streamed: str | None = None
 
     def __getattr__(self, name: str) -> Any:
         if name.endswith("_") and not name.startswith("_") and "fit_" in vars(self):
@@ -78,20 +89,28 @@ class Estimator(Describing, BaseEstimator, ABC):
             vars(self).update(before)
             raise
 
-    def _learn_table(self, X: Any, sample_weight: Any = None, kernel: Any = None) -> Table:
-        check_choice("value of missing", self.missing, ("error", "impute"))
-        table = training_table(X, kernel, may_lack=self.missing == "impute")
-        if self.missing == "impute":
-            table = table.imputed(relative_weights(sample_weight, table.shape[0]))
-        self.columns_ = table.columns
-        self.n_features_in_ = table.columns.count
+    def _reading(self, loss: Loss | None, kernel: Any = None) -> Reading:
+        options = {f.name: vars(self)[f.name] for f in fields(Reading) if f.name in vars(self)}
+        return Reading(
+            **options | {"loss": loss, "kernel": kernel}, obstacle=self._why_not_streamed
+        )
+
+    def _sample(self, reading: Reading, X: Any, *others: Any) -> Sample:
+        """Read X with y, weights and offset, and learn what its columns are."""
+        sample = reading.sample(X, *others)
+        self.columns_ = sample.columns
+        self.n_features_in_ = sample.columns.count
         vars(self).pop("feature_names_in_", None)
-        if not isinstance(X, Table) and type(table.columns) is Columns:
+        X = X._meta if is_dask(X) else X
+        if not isinstance(X, Table | Partitions) and type(sample.columns) is Columns:
             validate_data(self, X, skip_check_array=True)
-        return table
+            self.n_features_in_ = sample.columns.count
+        return sample
 
     def _table(self, X: Any) -> Table:
         check_is_fitted(self)
+        if is_dask(X):
+            raise ValueError("This method takes rows in memory. Apply it to each partition.")
         if not isinstance(X, Table) and type(self.columns_) is Columns:  # not any objects
             if getattr(X, "ndim", 2) != 2:
                 Table.of(X)  # explains how to reshape
@@ -102,7 +121,9 @@ class Estimator(Describing, BaseEstimator, ABC):
         """Gather the options that this estimator has."""
         options = {f.name: vars(self)[f.name] for f in fields(Settings) if f.name in vars(self)}
         cv, rows = options.get("cv"), sample.given_rows
-        if hasattr(cv, "split") and not isinstance(cv, str):
+        if sample.given_folds:
+            options["cv"] = Labelled(sample.given_folds)
+        elif hasattr(cv, "split") and not isinstance(cv, str):
             options["cv"] = list(cv.split(X.values if isinstance(X, Table) else X, y))
         elif isinstance(cv, Iterator):
             options["cv"] = list(cv)
@@ -135,12 +156,15 @@ class Supervised(ReadsTerms, Estimator, ABC):
     penalty: Any
     kernel: Any
 
-    def _fit(self, X: Any, y: Any, response: Any, sample_weight: Any, offset: Any) -> None:
-        """Fit ``response``, which is y as numbers. Splitters and scorers see y as it was given."""
+    def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
         loss, penalty = resolve(self.loss, Loss), resolve(self.penalty, Penalty)
         kernel = resolve_kernel(self.kernel)
-        table = self._learn_table(X, sample_weight, kernel)
-        sample = Sample.of(table, response, loss, sample_weight, offset)
+        sample = self._sample(self._reading(loss, kernel), X, y, sample_weight, offset)
+        self._learn_response(sample)
         settings = self._settings(X, y, sample, penalty=penalty, kernel=kernel)
         self._adopt(fit_model(sample, settings), settings.tol)
         self._review(sample, settings)
+
+    @abstractmethod
+    def _learn_response(self, sample: Sample) -> None:
+        """Keep what is needed to give predictions in the form that y had."""

@@ -1,17 +1,17 @@
 """Classification with any margin loss, penalty and kernel."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.metaestimators import available_if
 
 from hoerl.core.arrays import Array
 from hoerl.core.grammar import resolve
-from hoerl.design.labels import class_weighted, coded, read_labels
-from hoerl.estimators.base import Supervised
+from hoerl.design.sample import Sample
+from hoerl.design.streaming.partitions import is_dask
+from hoerl.estimators.base import Supervised, warn_of_column_y
+from hoerl.estimators.lazy import accuracy, by_partition
 from hoerl.losses import Loss
 from hoerl.losses.margins import MarginLoss
 
@@ -96,14 +96,20 @@ missing, solver, tol, n_jobs, random_state, progress
                     f"The loss {loss} does not classify. Use it with Regressor, or choose from: "
                     "logistic, hinge, squared_hinge, exponential."
                 )
-            labels = read_labels(y)
-            if np.asarray(y).ndim == 2:
-                message = "A column-vector y was passed when a 1d array was expected."
-                warnings.warn(message, DataConversionWarning, stacklevel=2)
-            weights = class_weighted(self.class_weight, labels, sample_weight)
-            self.classes_, signs = coded(labels, weights)
-            self._fit(X, labels, signs, weights, offset)
+            self._fit(X, y, sample_weight, offset)
         return self
+
+    def _learn_response(self, sample: Sample) -> None:
+        assert sample.classes is not None
+        self.classes_ = sample.classes
+        if not sample.flat:
+            warn_of_column_y()
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the weighted share of the rows whose label is predicted."""
+        if is_dask(X):
+            return accuracy(self, X, y, sample_weight)
+        return super().score(X, y, sample_weight)
 
     def _outputs(self, loss: Loss, f: Array) -> dict[str, Array]:
         outputs = {"predict": self._labels(f), "decision_function": _squeezed(f)}
@@ -114,15 +120,18 @@ missing, solver, tol, n_jobs, random_state, progress
     def _labels(self, f: Array) -> Array:
         return self.classes_[f.argmax(axis=1) if f.shape[1] > 1 else (f[:, 0] > 0).astype(np.intp)]
 
+    @by_partition
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """Return f: of shape (n,) and positive for the second of two classes, or (n, classes)."""
         return _squeezed(self._function(X, offset))
 
+    @by_partition
     def predict(self, X: Any, offset: Any = None) -> Array:
         """Return the most likely label of each row."""
         return self._labels(self._function(X, offset))
 
     @available_if(_has_probabilities)
+    @by_partition
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """Return the probability of each of ``classes_``, by the loss's own link."""
         f, loss = self._function(X, offset), self.fit_.loss
@@ -130,6 +139,7 @@ missing, solver, tol, n_jobs, random_state, progress
         return loss.probabilities(f)
 
     @available_if(_has_probabilities)
+    @by_partition
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         """Return the logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):

@@ -12,6 +12,7 @@ from hoerl.core.records import Record
 from hoerl.design.rows import Block
 from hoerl.design.sample import Sample
 from hoerl.estimators.base import Estimator
+from hoerl.estimators.lazy import by_partition
 from hoerl.losses import Loss
 from hoerl.spaces.fit import Fit
 from hoerl.tuning.held_out import HeldOut, some_rows
@@ -111,6 +112,7 @@ class Intervals(Estimator, ABC):
         searched = unshrunk or bool(settings.refit) or hasattr(self.fit_.path, "support")
         self.calibration_ = _from_training(self.fit_, sample, searched)
 
+    @by_partition
     def predict_interval(self, X: Any, level: float = 0.9, offset: Any = None) -> tuple[Any, Any]:
         """Return limits that hold a new y with probability ``level``, on average over rows.
 

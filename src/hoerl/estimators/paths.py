@@ -1,15 +1,15 @@
 """A path without tuning."""
 
+from dataclasses import replace
 from typing import Any
 
 from hoerl.core import parallel
 from hoerl.core.grammar import resolve
 from hoerl.core.progress import showing
-from hoerl.design.labels import coded, read_labels
-from hoerl.design.sample import Sample
+from hoerl.estimators.reading import Reading
 from hoerl.losses import Loss
 from hoerl.penalties import Penalty
-from hoerl.spaces.choice import fit_model, resolve_kernel, training_table, warn_if_uncertified
+from hoerl.spaces.choice import fit_model, resolve_kernel, warn_if_uncertified
 from hoerl.tuning.path import Path
 from hoerl.tuning.settings import Settings
 
@@ -48,7 +48,6 @@ def path(
     Path
     """
     kernel = resolve_kernel(kernel)
-    table = training_table(X, kernel)
     settings = Settings(
         resolve(penalty, Penalty),
         kernel,
@@ -58,13 +57,10 @@ def path(
         fit_intercept=fit_intercept,
         solver=solver,
         tol=tol,
-        given_rows=table.shape[0],
         tuned=False,
     )
-    loss = resolve(loss, Loss)
-    if loss.classifies:
-        y = coded(read_labels(y), sample_weight)[1]
     with parallel.using(n_jobs), showing(progress):
-        fit = fit_model(Sample.of(table, y, loss, sample_weight, offset), settings)
+        sample = Reading(resolve(loss, Loss), kernel).sample(X, y, sample_weight, offset)
+        fit = fit_model(sample, replace(settings, given_rows=sample.given_rows))
     warn_if_uncertified(fit.worst_gap, fit.worst_gap, tol)
     return fit.path

@@ -2,12 +2,15 @@
 
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import RegressorMixin
 
 from hoerl.core.arrays import Array
+from hoerl.core.grammar import resolve
+from hoerl.design.sample import Sample
+from hoerl.design.streaming.partitions import is_dask
 from hoerl.estimators.base import Supervised
 from hoerl.estimators.intervals import Intervals
+from hoerl.estimators.lazy import by_partition, explained_variance
 from hoerl.losses import Loss
 
 
@@ -29,6 +32,13 @@ class BaseRegressor(RegressorMixin, Intervals):
     def _outputs(self, loss: Loss, f: Array) -> dict[str, Array]:
         return {"predict": self._shaped(loss.mean(f))}
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², the share of the weighted variance of y that the predictions explain."""
+        if is_dask(X):
+            return explained_variance(self, X, y, sample_weight)
+        return super().score(X, y, sample_weight)
+
+    @by_partition
     def predict(self, X: Any, offset: Any = None, return_std: bool = False) -> Any:
         """Return the fitted function on the scale of y.
 
@@ -146,6 +156,10 @@ class Regressor(BaseRegressor, Supervised):
             A known part of f.
         """
         with self._fitting():
-            self.flat_ = np.asarray(y).ndim == 1
-            self._fit(X, y, y, sample_weight, offset)
+            if (loss := resolve(self.loss, Loss)).classifies:
+                raise ValueError(f"The loss {loss} is for classes. Use it with Classifier.")
+            self._fit(X, y, sample_weight, offset)
         return self
+
+    def _learn_response(self, sample: Sample) -> None:
+        self.flat_ = sample.flat

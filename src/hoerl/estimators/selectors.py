@@ -9,6 +9,7 @@ import numpy as np
 
 from hoerl.core.errors import check_choice
 from hoerl.design.sample import Sample
+from hoerl.estimators.base import warn_of_column_y
 from hoerl.estimators.regressor import BaseRegressor
 from hoerl.losses import Squared
 from hoerl.penalties import Lasso
@@ -33,15 +34,13 @@ class Selector(BaseRegressor):
             Relative weights: 2 repeats a row and 0 drops it.
         """
         with self._fitting():
-            sample = Sample.of(self._learn_table(X, sample_weight), y, Squared(), sample_weight)
+            sample = self._sample(self._reading(Squared()), X, y, sample_weight)
             if sample.outputs > 1:
                 raise ValueError(
                     f"{type(self).__name__} fits one response, but y has {sample.outputs} columns."
                 )
-            if np.asarray(y).ndim == 2:
-                from sklearn.utils.validation import column_or_1d
-
-                column_or_1d(y, warn=True)
+            if not sample.flat:
+                warn_of_column_y()
             self.flat_ = True
             settings = self._settings(X, y, sample, penalty=Lasso())
             self._select(sample, settings)

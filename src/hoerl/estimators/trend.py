@@ -43,6 +43,8 @@ class TrendFilter(Selector):
         It has scores and degrees of freedom, but no coefficients.
     """
 
+    _why_not_streamed = "a trend filter takes the rows in order. Use kernel='spline' instead"
+
     def __init__(
         self,
         order: int = 1,

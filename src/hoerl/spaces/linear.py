@@ -19,7 +19,6 @@ from hoerl.tuning.settings import Settings
 from hoerl.tuning.tune import Tuned, tune
 
 _FAR = 1e4  # the ratio of a column's size to its range at which products start to lose digits
-_PROBED_ROWS = 128
 
 
 @dataclass
@@ -49,9 +48,7 @@ class LinearBasis(Basis, tag="basis.linear"):
 
         totals = sample.rows.sum(weigh) if sizes else []
         shares = {j: total / total.sum() for j, total in zip(sizes, totals, strict=True)}
-        return cls(
-            columns, shares, _far_columns(sample.rows.probe(_PROBED_ROWS)) if centred else {}
-        )
+        return cls(columns, shares, _far_columns(sample.rows.glimpse()) if centred else {})
 
     @property
     def source(self) -> Array:

@@ -1,7 +1,8 @@
 """Which rows are held out together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.design.rows import NEVER_HELD_OUT, Block, MemoryRows, Rows
+from hoerl.design.subsample import classes
 from hoerl.tuning.settings import Settings
 
 DEFAULT_FOLDS = 10
@@ -21,46 +23,83 @@ class Round:
 
     rows: Rows
     held_out: list[int | None]
+    last: bool
 
 
-def rounds(rows: Rows, settings: Settings, classes: Array | None = None) -> Iterator[Round]:
+@dataclass(frozen=True)
+class Labelled:
+    """As ``cv``: the rows carry the user's labels of so many folds."""
+
+    folds: int
+
+
+def rounds(rows: Rows, settings: Settings, stratified: bool = False) -> Iterator[Round]:
     """Yield the work of cross-validation. The first fit of the first round is that to all rows.
 
     Folds that divide the rows among them share passes over the data. Any other split is a round of
-    its own. ``classes`` are what automatic folds are stratified by.
+    its own. Automatic folds may be ``stratified`` by class.
     """
-    block = rows.whole()
-    plan = _plan(block, settings, classes)
-    if rows.relearn is not None and not isinstance(plan, list):  # each fold imputes for itself
-        tests = (plan == fold for fold in range(int(plan.max()) + 1))
-        plan = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]
-    if isinstance(plan, list):
-        yield Round(rows, [None])
-        for train, test in plan:
-            labels = np.repeat([NEVER_HELD_OUT, 0], [len(train), len(test)])
-            seen = block if rows.relearn is None else rows.relearn(train).whole()
-            both = replace(seen.rows(np.concatenate([train, test])), fold=labels)
-            yield Round(MemoryRows(both, 1), [0])
-        return
-    total = int(plan.max()) + 1
+    cv = settings.cv
+    label: Callable[[Block], Array] = _own_labels
+    if isinstance(cv, Labelled):
+        total = cv.folds
+    elif isinstance(rows, MemoryRows):
+        plan = _plan(rows.block, settings, classes(rows.block.y) if stratified else None)
+        if isinstance(plan, list) or rows.relearn is not None:  # each fold imputes for itself
+            yield from _one_by_one(rows, plan)
+            return
+        total, rows = int(plan.max()) + 1, MemoryRows(replace(rows.block, fold=plan))
+    else:
+        total = _count(cv, rows.shape[0])
+        label = partial(_by_rank, rows.strata, total, seed_of(settings.random_state))
     for first in range(0, total, _FOLDS_AT_ONCE):
         count = min(_FOLDS_AT_ONCE, total - first)
-        labels = np.where((plan >= first) & (plan < first + count), plan - first, NEVER_HELD_OUT)
-        everything: list[int | None] = [] if first else [None]
-        yield Round(MemoryRows(replace(block, fold=labels), count), [*everything, *range(count)])
+        fits: list[int | None] = [*([] if first else [None]), *range(count)]
+        some = rows.labelled(partial(_some_folds, label, first, count), count)
+        yield Round(some, fits, first + count == total)
+
+
+def _own_labels(block: Block) -> Array:
+    return block.fold
+
+
+def _by_rank(sizes: Array, count: int, seed: int, block: Block) -> Array:
+    assert block.rank is not None
+    return _dealt_by_class(block.rank, sizes, count, seed)
+
+
+def _some_folds(label: Callable[[Block], Array], first: int, count: int, block: Block) -> Array:
+    labels = label(block) - first
+    return np.where((labels >= 0) & (labels < count), labels, NEVER_HELD_OUT)
+
+
+def _one_by_one(rows: MemoryRows, plan: Array | list[tuple]) -> Iterator[Round]:
+    if not isinstance(plan, list):
+        tests = [plan == fold for fold in range(int(plan.max()) + 1)]
+        plan = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]
+    yield Round(rows, [None], False)
+    for number, (train, test) in enumerate(plan, 1):
+        labels = np.repeat([NEVER_HELD_OUT, 0], [len(train), len(test)])
+        seen = rows.block if rows.relearn is None else rows.relearn(train).whole()
+        both = replace(seen.rows(np.concatenate([train, test])), fold=labels)
+        yield Round(MemoryRows(both, 1), [0], number == len(plan))
+
+
+def _count(cv: Any, n: int) -> int:
+    count = min(DEFAULT_FOLDS, n) if cv is None else int(cv)
+    if not 2 <= count <= n:
+        raise ValueError(
+            f"Cannot make {max(count, 2) if cv is None else count} folds of {n} sample(s): "
+            "there must be at least 2, and a row for each. Change cv, or fix lam."
+        )
+    return count
 
 
 def _plan(block: Block, settings: Settings, classes: Array | None) -> Array | list[tuple]:
     """Return a fold label per row or, where there is none, (train, test) pairs of positions."""
     cv, n = settings.cv, len(block)
     if cv is None or isinstance(cv, Integral):
-        count = min(DEFAULT_FOLDS, n) if cv is None else int(cv)
-        if not 2 <= count <= n:
-            raise ValueError(
-                f"Cannot make {max(count, 2) if cv is None else count} folds of {n} sample(s): "
-                "there must be at least 2, and a row for each. Change cv, or fix lam."
-            )
-        return automatic_folds(n, count, seed_of(settings.random_state), classes)
+        return automatic_folds(n, _count(cv, n), seed_of(settings.random_state), classes)
 
     given = settings.given_rows or n
     if not (np.iterable(cv) and not isinstance(cv, str)):
@@ -109,14 +148,20 @@ def automatic_folds(n: int, count: int, seed: int, classes: Array | None = None)
     """Return balanced fold labels, stratified by ``classes``."""
     if classes is None:
         return deal(np.arange(n), n, count, seed)
-    labels, start = np.empty(n, dtype=np.intp), 0
-    for members in (np.flatnonzero(classes == value) for value in np.unique(classes)):
-        labels[members] = (start + deal(np.arange(len(members)), len(members), count, seed)) % count
-        start += len(members)
-    return labels
+    ranks = np.empty(n, dtype=np.intp)
+    ranks[np.argsort(classes, kind="stable")] = np.arange(n)
+    return _dealt_by_class(ranks, np.bincount(classes), count, seed)
 
 
-def deal(ranks: Array, total: int, count: int, seed: int) -> Array:
+def _dealt_by_class(ranks: Array, sizes: Array, count: int, seed: int) -> Array:
+    """Deal each class in turn, from the rows' ranks when they are sorted by class."""
+    ends = sizes.cumsum()
+    member = np.searchsorted(ends, ranks, side="right")
+    start = (ends - sizes)[member]
+    return (start + deal(ranks - start, sizes[member], count, seed)) % count
+
+
+def deal(ranks: Array, total: Array | int, count: int, seed: int) -> Array:
     """Deal each run of ``count`` rows, out of ``total``, to the folds from a random one onwards.
 
     A label depends on the row's rank alone, so it is the same however the rows are stored.

@@ -9,7 +9,6 @@ import numpy as np
 
 from hoerl.core import progress
 from hoerl.core.arrays import Array
-from hoerl.design.subsample import classes
 from hoerl.solvers import table
 from hoerl.solvers.problem import PathSolver, Problem, Solution
 from hoerl.tuning import criteria
@@ -161,13 +160,11 @@ class _CrossValidation(_Judge):
 
     def __init__(self, problem: Problem, settings: Settings, start: Start, score: Score) -> None:
         self.problem, self.start, self.tol = problem, start, settings.tol
-        strata = classes(problem.rows.whole().y) if problem.loss.classifies else None
         settings = replace(settings, random_state=seed_of(settings.random_state))
-        self.rounds = lambda: rounds(problem.rows, settings, strata)
-        super().__init__(self._solver(next(self.rounds())), "cv", score)
-        self.alone = len(self.solver.problems) > 1 and (
-            self.solver.problems[0].rows.whole().fold.min() >= 0
-        )
+        self.rounds = lambda: rounds(problem.rows, settings, problem.loss.classifies)
+        first = next(self.rounds())
+        super().__init__(self._solver(first), "cv", score)
+        self.alone = first.last
 
     def _solver(self, work: Round) -> PathSolver:
         problems = [replace(self.problem, rows=work.rows, held_out=k) for k in work.held_out]

@@ -13,7 +13,6 @@ from hoerl.design.sample import Sample
 from hoerl.design.splines.axes import SplineAxis
 from hoerl.design.splines.margins import LinearMargin
 from hoerl.design.splines.plan import Plan
-from hoerl.design.subsample import classes
 from hoerl.penalties.base import Layout
 from hoerl.solvers.problem import PATH_LENGTH, Problem, Solution
 from hoerl.solvers.smoothing.path import SmoothingPath, solution_of
@@ -131,9 +130,8 @@ def _term_weights(plan: Plan, settings: Settings) -> Array:
 def _by_folds(stage: Stage, sample: Sample, settings: Settings) -> Stage:
     """Give each part the smoothing that predicts held-out rows best, to second order."""
     model, (estimate, posterior, *_) = stage.model, stage.settled
-    strata = classes(model.rows.whole().y) if sample.loss.classifies else None
     systems = []
-    for work in rounds(model.rows, settings, strata):
+    for work in rounds(model.rows, settings, sample.loss.classifies):
         for fold in (fold for fold in work.held_out if fold is not None):
             sides = model.on(work.rows, fold), model.on(work.rows.mapped(partial(_only, fold)))
             systems.append(tuple(side.expand(estimate)[0] for side in sides))

@@ -1,0 +1,1 @@
+"""Training data that is read a partition at a time, and never held whole."""
