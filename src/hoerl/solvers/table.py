@@ -70,6 +70,10 @@ def _can_factorize(problem: Problem) -> bool:
     return not rows.is_sparse or min(rows.shape) <= _LARGEST_FACTORIZED
 
 
+def _is_small(problem: Problem) -> bool:
+    return problem.rows.shape[0] * problem.features <= 500_000
+
+
 def _ridge(solver: str, code: str) -> Route:
     tunings = ("loo", "cv", "gcv", "reml", *CRITERIA)
     return Route(solver, f"ridge:{code}", ("quadratic",), ("ridge",), tunings, _can_factorize)
@@ -101,7 +105,8 @@ _DIRECT = (
     Route("active_set", "least_squares:LeastSquaresPath", ("quadratic",), ("ridge", "lasso")),
     Route("auto", "least_squares:LeastSquaresPath", ("quadratic",), ("group", "concave")),
     Route("newton", "newton.path:NewtonPath", ("smooth",), ("ridge", "lasso", "group", "concave")),
-    Route("auto", "kinked.path:KinkedPath", ("kinked",), ("ridge", "lasso", "group")),
+    Route("auto", "kinked.path:KinkedPath", ("kinked",), ("ridge", "lasso"), suits=_is_small),
+    Route("auto", "kinked.path:KinkedPath", ("kinked",), _PROXIMABLE, frugal=True),
     _generalized(lambda problem: problem.features <= _LARGEST_FACTORIZED, frugal=False),
     _generalized(lambda problem: True, frugal=True),
     Route("auto", "root:RootPath", ("root",), ("ridge",)),
