@@ -160,6 +160,3 @@ class Contrasts(Regularizer):
         outputs = len(columns) // self.matrix.shape[1]
         matrix = sparse.kron(self.matrix, sparse.eye_array(outputs), "csr")
         return Contrasts(Contrasts.of(matrix).matrix, self.duals)
-
-    def repeated(self, outputs: int) -> "Contrasts":
-        return self.take(np.repeat(np.arange(self.matrix.shape[1]), outputs))

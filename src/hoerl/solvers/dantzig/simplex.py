@@ -206,7 +206,10 @@ def _primal_step(
     step, leaving, tightened, size, noise = np.inf, -1, -1, 1.0, 0.0
     for i in range(count):
         size += abs(move[i])
-        noise = max(noise, abs(rate[index[1, i]] - signs[1, i]))
+        tight, side = index[1, i], signs[1, i]
+        noise = max(noise, abs(rate[tight] - side))
+        # Rounding must not let a tight constraint reach its other side before lam is 0.
+        rate[tight], products[0, tight] = side, side * lam
     least = max(1e-14 * size, 10 * noise, _PIVOT)
     for i in range(count):
         speed, room = -signs[0, i] * move[i], max(signs[0, i] * values[0, i], 0.0)

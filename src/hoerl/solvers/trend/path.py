@@ -61,8 +61,10 @@ class TrendPath(PathSolver):
         noise = signal.noise() * (1 + 2 / np.sqrt(n))
         best, best_df = np.inf, 0
         for _ in range(_PROBES):
+            trend = signal.solve(lam / 2 ** (signal.order + 1))
+            if trend.gap > 1e-3 * self.tol and lam < top:  # rounding would soon spoil the fits
+                break
             lam /= 2 ** (signal.order + 1)
-            trend = signal.solve(lam)
             gcv = trend.loss / max(1 - trend.df / n, 1e-6) ** 2
             best, best_df = min((best, best_df), (gcv, trend.df))
             overfits = trend.df > 2 * best_df + 20 and trend.loss <= noise
