@@ -48,12 +48,17 @@ def continued(table: Array) -> Array:
     return np.concatenate([ends[:1], table, ends[1:]])
 
 
-def sobolev_basis(knots: Array, order: int, periodic: bool) -> tuple[Array, Array]:
+def sobolev_basis(
+    knots: Array, order: int, periodic: bool, alone: bool = False
+) -> tuple[Array, Array]:
     """Return the B-spline coefficients of the free and of the penalized functions on [0, 1].
 
     The free ones are the Bernoulli polynomials over factorials, without the constant. The
     penalized ones are natural or periodic splines whose lower derivatives integrate to 0. They
     are orthonormal in the penalty and sorted from smooth to rough.
+
+    A spline that is ``alone``, outside any product, loses nothing if free functions are added to
+    the penalized ones. They are then made orthogonal, so that a far outlier costs few digits.
 
     They are built by integrating their ``order``-th derivatives, which stays accurate on uneven
     knots where inverting the penalty matrix does not.
@@ -68,11 +73,22 @@ def sobolev_basis(knots: Array, order: int, periodic: bool) -> tuple[Array, Arra
         coef -= _integrals(knots, degree, periodic) @ coef
         if not periodic and degree < 2 * order - 1:
             coef = np.column_stack([coef, np.ones(len(coef))])
-    penalized = coef[:, :rough]
-    if rough:
-        # Ordering by size grades the Gram matrix, and Cholesky factors lose nothing to grading.
-        penalized = penalized @ np.linalg.svd(penalized, full_matrices=False)[2].T
-    return coef[:, rough:][:, ::-1], penalized
+    penalized, free = coef[:, :rough], coef[:, rough:][:, ::-1]
+    if not rough:
+        return free, penalized
+    table = pieces(knots, 2 * order - 1, periodic)
+    index = np.arange(len(table))[:, None] + np.arange(2 * order)
+    values = np.einsum("ij,ijk->ik", table[:, :, 0], coef[index])
+    values = np.vstack([values, table[-1].sum(axis=1) @ coef[index[-1]]])  # at every knot
+    values, lines = values[:, :rough], np.insert(values[:, rough:][:, ::-1], 0, 1.0, axis=1)
+    if alone:
+        share = np.linalg.lstsq(lines, values)[0]
+        penalized, values = (
+            penalized - np.insert(free, 0, 1.0, axis=1) @ share,
+            values - lines @ share,
+        )
+    # Ordering by size grades the Gram matrix, and Cholesky factors lose nothing to grading.
+    return free, penalized @ np.linalg.svd(values, full_matrices=False)[2].T
 
 
 def _integrals(knots: Array, degree: int, periodic: bool) -> Array:
@@ -104,7 +120,8 @@ def _orthonormal_derivatives(knots: Array, degree: int, periodic: bool) -> Array
 def distinct(values: Array, span: float) -> Array:
     """Return the sorted values without those that only rounding sets apart."""
     values = np.sort(values)
-    return values[np.diff(values, prepend=-np.inf) > 1e-10 * span]
+    bulk = values[3 * len(values) // 4] - values[len(values) // 4]  # outliers must not merge it
+    return values[np.diff(values, prepend=-np.inf) > 1e-10 * bulk + 1e-14 * span]
 
 
 def spread(values: Array, count: int) -> Array:

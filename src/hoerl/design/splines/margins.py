@@ -45,6 +45,10 @@ class Margin(Record, ABC):
         """Return the orthogonal parts of the space, some of which may be empty."""
         return [Subspace("free", np.eye(self.size))]
 
+    def lone_subspaces(self) -> list[Subspace]:
+        """Return the same, up to free functions, for a term with no other margin."""
+        return self.subspaces()
+
     @property
     @abstractmethod
     def reads(self) -> list[int]:
@@ -94,7 +98,13 @@ class SplineMargin(Margin, tag="margin.spline"):
         return wrap(x, self.knots[0], self.knots[-1] - self.knots[0]) if self.periodic else x
 
     def subspaces(self) -> list[Subspace]:
-        free, penalized = bsplines.sobolev_basis(self.knots, self.order, self.periodic)
+        return self._split(alone=False)
+
+    def lone_subspaces(self) -> list[Subspace]:
+        return self._split(alone=True)
+
+    def _split(self, alone: bool) -> list[Subspace]:
+        free, penalized = bsplines.sobolev_basis(self.knots, self.order, self.periodic, alone)
         constant = np.ones((self.size, 1))
         return [
             Subspace("constant", constant),

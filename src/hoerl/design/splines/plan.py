@@ -28,12 +28,12 @@ _MOST_MARGINS = 5
 
 @dataclass
 class PlannedTerm:
-    """``scale`` times the product of the kernels of some axes, which ``names`` describes."""
+    """``scale`` times the product of the kernels of some axes."""
 
     label: str
     scale: float
     axes: list[Axis]
-    names: list[str]
+    breadth: float = 1.0  # as in `Coordinates.of`
 
     @property
     def size(self) -> int:
@@ -58,14 +58,13 @@ class Plan:
         seed: int = 0,
     ) -> "Plan":
         """Survey rows whose blocks hold tables, and size the terms for that many rows."""
-        written = list(_written_out(kernel, columns))
+        written = list(written_out(kernel, columns))
         builder = _Builder(written, rows, columns, standardize, intercept, seed)
         terms, labels = [], [_label(term) for term in written]
         for index, (label, term) in enumerate(zip(labels, written, strict=True)):
             copy = labels[: index + 1].count(label)
-            axes, names = zip(*builder.axes(term), strict=True)
             label += f" ({copy})" * (copy > 1)
-            terms.append(PlannedTerm(label, term.scale, list(axes), list(names)))
+            terms.append(PlannedTerm(label, term.scale, list(builder.axes(term))))
         plan = cls(terms, builder.survey)
         plan.start(8 * rows.shape[0] ** (1 / 6))
         return plan
@@ -114,11 +113,11 @@ class Plan:
                 f"{largest.label}; the limit is {LARGEST:,}. Use fewer knots, levels or terms."
             )
         terms = [TermBasis(t.label, [axis.margin() for axis in t.axes]) for t in self.terms]
-        thinned = [any(axis.count < axis.most for axis in term.axes) for term in self.terms]
-        return terms, Coordinates.of(terms, [term.scale for term in self.terms], thinned)
+        breadths = [t.breadth * any(a.count < a.most for a in t.axes) for t in self.terms]
+        return terms, Coordinates.of(terms, [term.scale for term in self.terms], breadths)
 
 
-def _written_out(kernel: Kernel, columns: Columns) -> Iterator[Term]:
+def written_out(kernel: Kernel, columns: Columns) -> Iterator[Term]:
     """Yield the terms, with each spline and factor on one column, which it gives by name."""
     names = columns.names
 
@@ -193,24 +192,23 @@ class _Builder:
         if scaled:
             self.coding = Coding.plain(columns, sorted(scaled)).learnt_from(rows)
 
-    def axes(self, term: Term) -> Iterator[tuple[Axis, str]]:
-        """Yield each axis of a term with its name. General kernels share one."""
+    def axes(self, term: Term) -> Iterator[Axis]:
+        """Yield each axis of a term. General kernels share one."""
         atoms = term.atoms
         structured = not all(isinstance(atom, General) for atom in atoms)
         own_axis = Linear if structured or len(atoms) == 1 else ()
         general = [a for a in atoms if isinstance(a, General) and not isinstance(a, own_axis)]
         for atom in atoms:
             if all(atom is not other for other in general):
-                yield self._axis(atom, alone=len(atoms) == 1), _name(atom)
+                yield self._axis(atom, alone=len(atoms) == 1)
         if general:
-            product = Term(1.0, tuple(general))
-            kernel = sum_of([product])
+            kernel = sum_of([Term(1.0, tuple(general))])
             bound = BoundKernel.of(
                 kernel, self.rows, self.columns, self.standardize, self.intercept
             )
             automatic = np.array_equal(asked_rank(kernel), "auto")
             rows = MemoryRows(self.survey.sample) if automatic else self.rows
-            yield KernelAxis(bound, rows, structured, self.seed), _label(product)
+            yield KernelAxis(bound, rows, structured, self.seed)
 
     def _axis(self, atom: Any, alone: bool) -> Axis:
         places = atom.positions(self.columns.names)

@@ -100,22 +100,25 @@ class Coordinates:
 
     @classmethod
     def of(
-        cls, terms: Sequence[TermBasis], scales: Sequence[float], thinned: Sequence[bool]
+        cls, terms: Sequence[TermBasis], scales: Sequence[float], breadths: Sequence[float]
     ) -> "Coordinates":
         """Split each term, whose kernel is multiplied by its scale, into subspaces.
 
-        A ``thinned`` term leaves out the products that are rough in several margins at once.
+        A term leaves out products that are rough in several margins at once: the fewer, the
+        greater its breadth. With a breadth of 0 it keeps them all.
         """
         transforms: list[Array] = []
         parts: list[Part] = []
         labels: list[int] = []
         for index, term in enumerate(terms):
             blocks = [np.zeros((term.size, 0))]
-            for choice in itertools.product(*(margin.subspaces() for margin in term.margins)):
+            alone = len(term.margins) == 1
+            splits = (m.lone_subspaces() if alone else m.subspaces() for m in term.margins)
+            for choice in itertools.product(*splits):
                 kinds = [subspace.kind for subspace in choice]
                 if set(kinds) == {"constant"} or not all(s.basis.size for s in choice):
                     continue
-                blocks.append(_products(choice, thinned[index]) * math.sqrt(scales[index]))
+                blocks.append(_products(choice, breadths[index]) * math.sqrt(scales[index]))
                 penalized = tuple(m for m, kind in enumerate(kinds) if kind in ("ridge", "graded"))
                 labels += [len(parts) if penalized else FREE] * blocks[-1].shape[1]
                 if penalized:
@@ -125,19 +128,24 @@ class Coordinates:
         owner = np.repeat(np.arange(len(terms)), [transform.shape[1] for transform in transforms])
         return cls(transforms, owner, np.array(labels, dtype=np.intp), parts)
 
+    def shrunk(self) -> "Coordinates":
+        """Return the same features in two parts for all terms: the penalized, and the free."""
+        part = np.unique(self.part == FREE, return_inverse=True)[1]
+        return Coordinates(self.transforms, self.term, part, [Part(0, (), ())] * (part.max() + 1))
+
     def take(self, kept: Array) -> "Coordinates":
         """Return the features that a mask keeps."""
         transforms = [t[:, kept[self.term == index]] for index, t in enumerate(self.transforms)]
         return Coordinates(transforms, self.term[kept], self.part[kept], self.parts)
 
 
-def _products(choice: Sequence[Subspace], thinned: bool) -> Array:
+def _products(choice: Sequence[Subspace], breadth: float) -> Array:
     counts = np.array([subspace.basis.shape[1] for subspace in choice])
     index = np.indices(counts).reshape(len(choice), -1)
     graded = np.array([subspace.kind == "graded" for subspace in choice])
-    if thinned and graded.any():
+    if breadth and graded.any():
         # The penalty of a product grows with the product of its frequencies: keep the least.
-        index = index[:, np.prod(index[graded] + 1, axis=0) <= 2 * counts[graded].max()]
+        index = index[:, np.prod(index[graded] + 1, axis=0) <= 2 * breadth * counts[graded].max()]
     result = np.ones((1, index.shape[1]))
     for subspace, columns in zip(choice, index, strict=True):
         result = (result[:, None] * subspace.basis[:, columns]).reshape(-1, len(columns))

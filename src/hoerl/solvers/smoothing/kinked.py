@@ -4,6 +4,8 @@ The exact fit is Mehrotra's interior-point method. Each of its steps is a weight
 fit, so it keeps the sparsity of a spline basis and the linear time of a chain of knots.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hoerl.core import progress
@@ -19,7 +21,7 @@ from hoerl.solvers.smoothing.smoother import Smoother
 from hoerl.solvers.smoothing.systems import Posterior
 
 _MARGIN_WIDTH = 0.4  # of the hinge, whose margin sets the scale
-_RESIDUAL_WIDTH = 0.75  # times the typical residual, over the fifth root of the rows
+_RESIDUAL_WIDTH = 1.5  # times the typical residual, over the fifth root of the rows
 _NARROWINGS, _PROBED_ROWS = 4, 2048
 _ROUGH = 1e-3  # the tolerance of a fit that only sets the next width
 _MOST_STEPS = 100
@@ -69,6 +71,12 @@ class KinkedSmoother(Smoother):
     def objective(self, settled: Settled) -> tuple[float, float]:
         weight = self.totals.weight
         return settled.misfit / 2 / weight, (settled.misfit + settled.penalty) / 2 / weight
+
+    @staticmethod
+    def _noise(loss: Any, block: Block, weights: Array, gradient: Array) -> float:
+        # That of the exact fit, whose derivatives are the two slopes that the rounding averages.
+        low, high = loss.kinked.slopes(block.y)
+        return -float(np.sum((low + high) * gradient + low * high * weights[:, None]))
 
     def _width(self, estimate: Estimate) -> float:
         block = self.rows.probe(_PROBED_ROWS)

@@ -99,7 +99,7 @@ class Smoother(Newton):
         tilted = loss.likelihood and loss.separable and self.outputs == 1
         tilted = tilted and last is not None and self.rows.shape[0] <= _TILTED_ROWS
         variances = form.variances(last) if tilted else None
-        dispersed = not (loss.known_scale or loss.classifies)
+        dispersed, squares = not (loss.known_scale or loss.classifies), self._noise
 
         def summarize(block: Block) -> tuple:
             weights = block.training_weights(held_out)
@@ -113,9 +113,7 @@ class Smoother(Newton):
                 change = loss.curvature(block.y, f + 1e-4) - loss.curvature(block.y, f - 1e-4)
                 columns.append(weights * change[:, 0] / 2e-4 * variances(block.design))
             sums = form.sums(block.design, hessian, np.column_stack(columns), loss.separable)
-            noise = (
-                np.einsum("nk,nk,n->", gradient, gradient, 1 / block.weights) if dispersed else 0
-            )
+            noise = squares(loss, block, weights, gradient) if dispersed else 0.0
             return *sums, value, noise, hessian.diagonal.sum(), np.count_nonzero(weights)
 
         gram, sums, value, noise, curvature, count = self.rows.sum(summarize)
@@ -125,7 +123,8 @@ class Smoother(Newton):
         if dispersed:
             # The ratio that makes the posterior as wide as the estimate's sampling distribution.
             spare = max(1 - (last.df if last else 0) / (count * outputs), 0.05)
-            scale = max(noise / (curvature * spare + 1e-300), 1e-12 * self.null / count, 1e-300)
+            rounding = 1e-12 * (self.null + abs(self.totals.saturated)) / count
+            scale = max(noise / (curvature * spare + 1e-300), rounding, 1e-300)
         gradient = sums[:, :outputs]
         linear = form.bent(gram, estimate.coef) - gradient
         constant = np.array([misfit + np.vdot(linear - gradient, estimate.coef)])
@@ -142,6 +141,11 @@ class Smoother(Newton):
             return float(loss.totals(block.y, f, block.training_weights(held_out)).value)
 
         return 2 * (self.rows.sum(summarize) - self.totals.saturated)
+
+    @staticmethod
+    def _noise(loss: Any, block: Block, weights: Array, gradient: Array) -> float:
+        """Return the weighted sum of the squared derivatives of the rows' losses."""
+        return float(np.einsum("nk,nk,n->", gradient, gradient, 1 / block.weights))
 
     def _measure(self) -> None:
         """Find the totals and the misfit of the level."""

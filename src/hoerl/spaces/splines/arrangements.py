@@ -13,7 +13,7 @@ from hoerl.design.splines.axes import SplineAxis
 from hoerl.design.splines.design import BasisDesign, SplineDesign, expand
 from hoerl.design.splines.hermite import HermiteMargin
 from hoerl.design.splines.plan import Plan
-from hoerl.design.splines.terms import Part, TermBasis
+from hoerl.design.splines.terms import FREE, Part, TermBasis
 from hoerl.solvers.smoothing.forms import ChainForm, DenseForm, Form
 from hoerl.solvers.smoothing.smoother import Smoother
 from hoerl.spaces.splines.uncertainty import (
@@ -26,11 +26,12 @@ from hoerl.tuning.path import Path
 
 
 class Arrangement(ABC):
-    """The features of some ``terms``, each of which belongs to the term ``owner``."""
+    """The features of some ``terms``, each of which belongs to a ``part`` of a term, ``owner``."""
 
     terms: list[TermBasis]
     parts: list[Part]
     owner: Array
+    part: Array
 
     @abstractmethod
     def design(self, table: Table) -> Design:
@@ -62,11 +63,17 @@ class Arrangement(ABC):
 
 
 class DenseArrangement(Arrangement):
-    """Coordinates in which each penalty is a sum of squares."""
+    """Coordinates in which each penalty is a sum of squares.
 
-    def __init__(self, plan: Plan) -> None:
+    Free features are penalized too if there are more than ``most_free``.
+    """
+
+    def __init__(self, plan: Plan, most_free: float = np.inf) -> None:
         self.terms, self.coordinates = plan.bases()
+        if np.count_nonzero(self.coordinates.part == FREE) > most_free:
+            self.coordinates = self.coordinates.shrunk()
         self.parts, self.owner = self.coordinates.parts, self.coordinates.term
+        self.part = self.coordinates.part
 
     def design(self, table: Table) -> SplineDesign:
         return SplineDesign(BasisDesign(table, self.terms), self.coordinates.transforms)
@@ -113,7 +120,7 @@ class ChainArrangement(Arrangement):
         unit = np.ptp(axis.values) / term.scale ** (1 / (2 * axis.order - 1))
         self.margin = HermiteMargin(axis.column, axis.values, axis.order, float(unit))
         self.terms, self.parts = [TermBasis(term.label, [self.margin])], [Part(0, (0,), ())]
-        self.owner = np.zeros(self.margin.size, np.intp)
+        self.owner = self.part = np.zeros(self.margin.size, np.intp)
 
     def design(self, table: Table) -> Design:
         return self.margin.at_knots(table)

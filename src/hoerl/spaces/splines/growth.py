@@ -7,6 +7,7 @@ from hoerl.design.columns import Table
 from hoerl.design.splines.axes import Axis
 from hoerl.design.splines.margins import LinearMargin, SplineMargin
 from hoerl.design.splines.plan import Plan
+from hoerl.design.splines.terms import FREE, Part
 from hoerl.spaces.splines.arrangements import DenseArrangement
 
 _CROWDED = 0.5  # the share of a basis in use beyond which more knots would change the fit
@@ -15,17 +16,26 @@ _FINEST = 32  # bins to each interval between knots
 _SURPRISING = 5.0  # standard deviations
 
 
-def crowded(plan: Plan, arrangement: DenseArrangement, freedom: Array) -> dict[Axis, float]:
-    """Return a larger count for each axis whose functions are mostly in use.
+def crowded(arrangement: DenseArrangement, freedom: Array) -> dict[Part, float]:
+    """Return the parts whose functions are mostly in use, with the share that is.
 
     ``freedom`` holds the degrees of freedom of each feature.
     """
+    labels = arrangement.coordinates.part - FREE
+    shares = np.bincount(labels, freedom)[1:] / np.bincount(labels)[1:]
+    return {p: used for p, used in zip(arrangement.parts, shares, strict=True) if used > _CROWDED}
+
+
+def relieve(plan: Plan, parts: dict[Part, float]) -> dict[Axis, float]:
+    """Broaden the products that have crowded parts, and return a larger count for their axes."""
     wanted: dict[Axis, float] = {}
-    for index, part in enumerate(arrangement.parts):
-        used = freedom[arrangement.coordinates.part == index].mean()
-        for axis in (plan.terms[part.term].axes[m] for m in part.penalized):
-            if used > _CROWDED:
-                wanted[axis] = max(wanted.get(axis, 0), axis.count * (4 if used > 0.9 else 2))
+    for part, used in parts.items():
+        term = plan.terms[part.term]
+        axes = [term.axes[m] for m in part.penalized if term.axes[m].count < term.axes[m].most]
+        term.breadth *= 2 if len(part.penalized) > 1 else 1
+        for axis in axes:
+            factor = (4 if used > 0.9 else 2) ** (1 / len(axes))
+            wanted[axis] = max(wanted.get(axis, 0), axis.count * factor)
     return wanted
 
 
@@ -73,12 +83,11 @@ def _pattern(bins: Array, intervals: int, scores: Array) -> tuple[float, int]:
     return max(found)
 
 
-def enlarge(plan: Plan, wanted: dict[Axis, float], copies: int) -> bool:
-    """Move towards the wanted counts as far as is affordable; tell whether anything grew."""
+def enlarge(plan: Plan, wanted: dict[Axis, float], copies: int) -> None:
+    """Move towards the wanted counts as far as is affordable."""
     before = {axis: axis.count for axis in wanted}
     for share in (1.0, 0.75, 0.5, 0.35, 0.25, 0.0):
         for axis, count in before.items():
             axis.resize(max(count, min(count * (wanted[axis] / count) ** share, _MOST_KNOTS)))
         if plan.size * copies <= _LARGEST_GROWN:
             break
-    return any(axis.count > count for axis, count in before.items())

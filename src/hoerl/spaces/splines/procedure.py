@@ -15,7 +15,9 @@ from hoerl.design.splines.margins import LinearMargin
 from hoerl.design.splines.plan import Plan
 from hoerl.penalties.base import Layout
 from hoerl.solvers.problem import PATH_LENGTH, Problem, Solution
+from hoerl.solvers.smoothing.newton import Settled
 from hoerl.solvers.smoothing.path import SmoothingPath, solution_of
+from hoerl.solvers.smoothing.smoother import Smoother
 from hoerl.solvers.table import Route
 from hoerl.spaces.splines.fit import SplineBasis, SplineFit
 from hoerl.spaces.splines.search import Search, Stage
@@ -61,7 +63,9 @@ def fit_splines(sample: Sample, settings: Settings) -> SplineFit:
         plan.complete()
     given = weights * grid[0] if grid is not None and settings.fixed else None
     criterion = method if method in smoothing.CRITERIA else "reml"
-    stage = Search(sample, plan, intercept, settings.tol, criterion, given).run()
+    # Free functions that outnumber the rows would fit them in whichever way came first.
+    most_free = np.inf if shared or len(plan.terms) == 1 else sample.rows.shape[0] - 1
+    stage = Search(sample, plan, intercept, settings.tol, criterion, given, most_free).run()
     if shared:
         ratios = weights[[part.term for part in stage.arrangement.parts]]
         choice = _Choice(stage, 1.0 if grid is None else float(grid[0]), ratios)
@@ -221,8 +225,7 @@ def _assemble(
     arrangement, model, settled = choice.stage.arrangement, choice.stage.model, choice.stage.settled
     finished = model.finish(settled, settings.tol)
     point = solution_of(model, finished._replace(posterior=settled.posterior), choice.lam)
-    if sample.loss.classifies and finished is settled:
-        _warn_if_separated(settled.misfit + settled.penalty, model.null)
+    _warn_if_separated(model, settled)
     tuned = choice.tuned
     path = tuned.path if tuned else _path_of(point)
     if not (tuned or settings.fixed):
@@ -235,7 +238,7 @@ def _assemble(
     means *= np.array([term.centred and shiftable for term in terms])[owner]
     centers = np.array([np.bincount(owner, means * one, len(terms)) for one in coef.T]).T
     ratios = np.full(len(terms), np.inf)
-    np.minimum.at(ratios, [part.term for part in arrangement.parts], choice.ratios)
+    np.minimum.at(ratios, owner, np.append(choice.ratios, np.inf)[arrangement.part])
     ratios = np.where(np.isinf(ratios), 1.0, ratios) / [term.scale for term in plan.terms]
     return SplineFit(
         basis=SplineBasis(sample.columns, terms),
@@ -259,11 +262,13 @@ def _assemble(
     )
 
 
-def _warn_if_separated(objective: float, null: float) -> None:
-    if objective < _SEPARATED * null:
-        warnings.warn(
-            "The classes are perfectly separated by functions that the penalty leaves free, so no "
-            "optimum exists and the probabilities are close to 0 and 1. spline(order=1) "
-            "penalizes lines too.",
-            stacklevel=2,
-        )
+def _warn_if_separated(model: Smoother, settled: Settled) -> None:
+    if model.loss.classifies and settled.misfit + settled.penalty < _SEPARATED * model.null:
+        y = model.rows.probe(1).y
+        if (model.loss.escapes(y, y) > 0).any():
+            warnings.warn(
+                "The classes are perfectly separated, so the loss has no minimum and the "
+                "probabilities are close to 0 and 1. To temper them, give lam and use "
+                "spline(order=1), which penalizes lines too.",
+                stacklevel=2,
+            )

@@ -44,6 +44,7 @@ class Search:
     tol: float
     method: str
     given: Array | None
+    most_free: float
 
     def run(self) -> Stage:
         """Return the fit to all rows on the final basis."""
@@ -72,31 +73,41 @@ class Search:
         lone = self._chain_axis() if rows is self.sample.rows else None
         if lone is not None and lone.complete and lone.least < lone.most <= EXACT_KNOTS:
             return self._fit(ChainArrangement(self.plan, lone), rows, tol)
-        arrangement = DenseArrangement(self.plan) if pilot is None else pilot.arrangement
+        arrangement = self._dense() if pilot is None else pilot.arrangement
         while True:
             assert isinstance(arrangement, DenseArrangement)
-            stage = self._fit(arrangement, rows, tol, pilot)
+            stage = pilot = self._fit(arrangement, rows, tol, pilot)
             if stage.settled.misfit <= _FITTED * stage.model.null:
                 return stage
             freedom = arrangement.freedom(stage.model, stage.settled.posterior)
-            wanted = growth.crowded(self.plan, arrangement, freedom.mean(axis=1))
+            wanted = growth.relieve(self.plan, growth.crowded(arrangement, freedom.mean(axis=1)))
             suspected -= wanted.keys()
-            if self.given is None:
-                # A pattern that more knots did not fit, such as repeated rows, is not chased again.
-                for axis, count in self._unresolved(arrangement, stage).items():
-                    if axis not in suspected:
-                        wanted[axis] = max(count, wanted.get(axis, 0))
-                        suspected.add(axis)
-            outgrown = lone is not None and lone.count >= EXACT_KNOTS and lone in wanted
-            if outgrown and lone is not None and lone.count < lone.most and rows.in_memory:
+            # A pattern that more knots did not fit, such as repeated rows, is not chased again.
+            for axis, count in self._unresolved(arrangement, stage).items():
+                if axis not in suspected:
+                    wanted[axis] = max(count, wanted.get(axis, 0))
+                    suspected.add(axis)
+                    pilot = None  # its smoothing would be a local optimum on the larger basis too
+            if (
+                lone
+                and lone.least < lone.most
+                and wanted.get(lone, 0) > EXACT_KNOTS
+                and rows.in_memory
+            ):
                 lone.learn(rows.whole().design.column(lone.column))
                 return self._fit(ChainArrangement(self.plan, lone), rows, tol)
-            if not growth.enlarge(self.plan, wanted, freedom.shape[1]):
+            if not wanted:
                 return stage
-            arrangement, pilot = DenseArrangement(self.plan), stage
+            growth.enlarge(self.plan, wanted, freedom.shape[1])
+            arrangement = self._dense()
+            if len(arrangement.owner) <= len(stage.arrangement.owner):
+                return stage
+
+    def _dense(self) -> DenseArrangement:
+        return DenseArrangement(self.plan, self.most_free)
 
     def _unresolved(self, arrangement: DenseArrangement, stage: Stage) -> dict[Axis, float]:
-        if all(axis.count == axis.most for axis in self.plan.axes):
+        if self.given is not None or all(axis.count == axis.most for axis in self.plan.axes):
             return {}
         some = self.plan.survey.sample
         block = replace(some, design=arrangement.design(some.design))
@@ -108,7 +119,7 @@ class Search:
         for factor in (0.5, 2.0, 0.5**0.5, 2.0**0.5):
             while (width := axis.width) and 1 / _WIDEST <= width * factor <= _WIDEST:
                 axis.width = width * factor
-                trial = self._fit(DenseArrangement(self.plan), rows, _ROUGH, best)
+                trial = self._fit(self._dense(), rows, _ROUGH, best)
                 if not trial.score(self.method, scale) < best.score(self.method, scale) - 0.1:
                     axis.width = width
                     break
