@@ -51,7 +51,7 @@ class AdaptiveLasso(Penalty, name="adaptive_lasso"):
 
     def after(self, coef: Array, layout: Layout) -> Lasso:
         """Return the lasso that follows from the pilot's standardized (p, K) coefficients."""
-        given = layout.per_feature(self.weights, "weights", 1.0)
-        size = np.linalg.norm(coef, axis=1) * (given > 0)
+        given = layout.per_unit(self.weights)
+        size = np.sqrt(np.bincount(layout.units, (coef**2).sum(axis=1))) * (given > 0)
         share = np.maximum(size / size.max(), _LEAST) if size.any() else np.ones(len(size))
         return Lasso(weights=given / share**self.power)

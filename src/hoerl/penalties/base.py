@@ -24,11 +24,24 @@ class Layout:
         The names of those sources.
     joint : int
         How many responses keep or drop a feature together.
+    by_norm : bool
+        Whether each source is a function, of which a penalty sees only the norm of its features.
     """
 
     source: Array
     labels: Sequence[str] | None = None
     joint: int = 1
+    by_norm: bool = False
+
+    @property
+    def units(self) -> Array:
+        """Label the features that count as one coefficient."""
+        return self.source if self.by_norm else np.arange(len(self.source))
+
+    def per_unit(self, weights: Any) -> Array:
+        """Return the penalty weight of each of the ``units``."""
+        first = np.unique(self.units, return_index=True)[1] if self.by_norm else slice(None)
+        return self.per_feature(weights, "weights", 1.0)[first]
 
     def per_feature(self, given: Any, name: str, default: float) -> Array:
         """Spread a number, a list by column or by feature, or a dict by name over the features."""
@@ -42,9 +55,14 @@ class Layout:
             return np.full(p, values)
         if values.shape == (sources,):
             return values[self.source]
-        if values.shape != (p,):
-            raise ValueError(f"{name} has {values.size} values, but X has {sources} columns.")
+        if values.shape != (p,) or self.by_norm:
+            raise ValueError(f"{name} has {values.size} values, but {self.describe()}.")
         return values
+
+    def describe(self) -> str:
+        """Say how many sources there are."""
+        count = int(self.source.max(initial=-1)) + 1
+        return f"the kernel has {count} terms" if self.by_norm else f"X has {count} columns"
 
 
 class Regularizer(ABC):

@@ -8,7 +8,7 @@ import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.penalties.base import Layout, Penalty, Regularizer, check_weights
-from hoerl.penalties.groups import check_groups, weighted_groups
+from hoerl.penalties.groups import check_groups, root_sizes, weighted_groups
 
 
 @dataclass(eq=False, repr=False)
@@ -38,12 +38,13 @@ class Concave(Penalty):
 
         p = len(layout.source)
         if self.groups is None:
-            group, weights = np.arange(p), layout.per_feature(self.weights, "weights", 1.0)
+            group, weights = layout.units, layout.per_unit(self.weights)
         else:
             group, weights = weighted_groups(self.groups, self.weights, layout)
-        root, none = np.sqrt(np.bincount(group)), np.zeros(p)
+        root, none = root_sizes(group, layout), np.zeros(p)
+        spans_classes = self.groups is not None or layout.by_norm
         fading = self.knee * root, self.gamma * root
-        return Folded(group, weights * root, none, none, *fading, self.groups is not None)
+        return Folded(group, weights * root, none, none, *fading, spans_classes)
 
 
 @dataclass(eq=False, repr=False)

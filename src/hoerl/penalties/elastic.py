@@ -39,15 +39,18 @@ class Elastic(Penalty):
 
         weights = layout.per_feature(self.weights, "weights", 1.0)
         l1, l2 = weights * self.l1_share, weights * (1 - self.l1_share)
-        if layout.joint > 1 and self.l1_share > 0:
+        if layout.by_norm or (layout.joint > 1 and self.l1_share > 0):
             from hoerl.penalties.grouped import Grouped
 
             if self.lower is not None or self.upper is not None:
                 raise ValueError(
-                    f"lower and upper do not apply to {self.label} with several responses, which "
-                    "are selected together. Fit one model per response, or use ridge."
+                    "lower and upper do not apply to a kernel, whose terms are functions."
+                    if layout.by_norm
+                    else f"lower and upper do not apply to {self.label} with several responses, "
+                    "which are selected together. Fit one model per response, or use ridge."
                 )
-            return Grouped.by_row(l1, l2)
+            strength = layout.per_unit(self.weights) * self.l1_share
+            return Grouped(layout.units, strength, np.zeros(len(l2)), l2)
         if self.lower is None and self.upper is None:
             return Separable.unbounded(l1, l2)
         lower = layout.per_feature(self.lower, "lower", -np.inf)

@@ -25,7 +25,7 @@ class Grouped(Regularizer):
     l1 : ndarray of shape (p,)
         Zero where the group's strength is.
     l2 : ndarray of shape (p,)
-        Zero unless the feature is a group by itself.
+        The same throughout a group, and zero where ``l1`` is not.
     """
 
     group: Array
@@ -35,11 +35,6 @@ class Grouped(Regularizer):
 
     minimizer: ClassVar[str] = "groups.minimizer:GroupMinimizer"
     _PER_GROUP: ClassVar[tuple[str, ...]] = ("strength",)
-
-    @classmethod
-    def by_row(cls, l1: Array, l2: Array) -> "Grouped":
-        """Return the elastic net that keeps or drops each feature for all responses."""
-        return cls(np.arange(len(l1)), l1, np.zeros(len(l1)), l2)
 
     @cached_property
     def members(self) -> tuple[Array, Array]:
@@ -88,7 +83,7 @@ class Grouped(Regularizer):
         self, coef: Array, descent: Array, lams: Array, reach: Array, null: float
     ) -> tuple[Array, Array]:
         lam, squares = lams[:, None], row_products(descent, descent)
-        threshold, ridge = lam * self.strength, lam * self.totals(self.l2)
+        threshold, ridge = lam * self.strength, lam * self.l2[self.members[0][self.members[1][:-1]]]
         reach = np.sqrt(self.totals(reach**2))
         firm = (ridge == 0) & (threshold * reach > NEGLIGIBLE * null)
         highest = np.where(firm, self._levels(squares), 0).max(axis=1, initial=0)

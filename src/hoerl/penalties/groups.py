@@ -50,10 +50,17 @@ class GroupLasso(Penalty, name="group_lasso"):
         from hoerl.penalties.grouped import Grouped
 
         group, weights = weighted_groups(self.groups, self.weights, layout)
+        if layout.by_norm and self.l1_ratio:
+            raise ValueError("l1_ratio does not apply to groups of a kernel's terms; leave it out.")
         if self.l1_ratio == 1:
             return Lasso(weights=weights[group]).regularizer(layout, scale)
-        strength = (1 - self.l1_ratio) * weights * np.sqrt(np.bincount(group))
+        strength = (1 - self.l1_ratio) * weights * root_sizes(group, layout)
         return Grouped(group, strength, self.l1_ratio * weights[group], np.zeros(len(group)))
+
+
+def root_sizes(group: Array, layout: Layout) -> Array:
+    """Return the square root of the size of each group, in which a kernel's term counts once."""
+    return np.sqrt(np.bincount(group, 1 / np.bincount(layout.units)[layout.units]))
 
 
 def check_groups(groups: Any) -> None:
@@ -97,6 +104,6 @@ def _labelled(groups: Any, layout: Layout) -> tuple[list[str], Array]:
         groups = [given.get(position, name) for position, name in enumerate(names)]
     labels = np.asarray(groups)
     labels, group = np.unique(labels.tolist() if labels.dtype == object else labels, False, True)
-    if len(group) not in (columns, len(layout.source)):
-        raise ValueError(f"groups has {len(group)} labels, but X has {columns} columns.")
+    if len(group) not in (columns, layout.units.max() + 1):
+        raise ValueError(f"groups has {len(group)} labels, but {layout.describe()}.")
     return labels.astype(str).tolist(), group[layout.source] if len(group) == columns else group

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from hoerl.core import progress
 from hoerl.core.arrays import Array
 from hoerl.core.parallel import thread_map
 from hoerl.design.rows import Rows
+from hoerl.penalties.grouped import Grouped
 from hoerl.penalties.separable import Separable
 from hoerl.solvers.hessians import Hessian, prefers_gram
 from hoerl.solvers.problem import (
@@ -19,7 +21,7 @@ from hoerl.solvers.problem import (
     selecting_grid,
     shrinking_grid,
 )
-from hoerl.solvers.quadratic import Quadratic, minimizer_for
+from hoerl.solvers.quadratic import Quadratic, load, minimizer_for
 from hoerl.solvers.working_features import WorkingFeatures
 from hoerl.solvers.working_set import Restricted, WorkingSets
 
@@ -143,20 +145,24 @@ class LeastSquaresPath(PathSolver):
         return self.driver.solve(lams)
 
     def effective_df(self, solution: Solution) -> Array:
-        """Return the trace of the hat matrix, which a ridge term makes less than the count."""
+        """Return the trace of the hat matrix, which ridge terms and norms bring below the count."""
         problem = self.problems[0]
         regularizer = problem.regularizer
-        if not (isinstance(regularizer, Separable) and regularizer.l2.any()):
+        if isinstance(regularizer, Separable) and regularizer.l2.any():
+            trace = _hat_trace
+        elif isinstance(regularizer, Grouped) and regularizer.convex:
+            trace = load("groups.newton:hat_trace")
+        else:
             return solution.df
         hessian = (
             self.driver.fits[0].quadratic
             if isinstance(self.driver, _WholeGram)
             else WorkingFeatures(problem).quadratic(solution.columns)
         ).hessian
-        chosen = regularizer.take(solution.columns)
+        chosen: Any = regularizer.take(solution.columns)
         coef = solution.coef * problem.scaling.scale[solution.columns, None]
         return np.array(
-            [_hat_trace(hessian, chosen, *fit) for fit in zip(coef, solution.lam, strict=True)]
+            [trace(hessian, chosen, *fit) for fit in zip(coef, solution.lam, strict=True)]
         )
 
 

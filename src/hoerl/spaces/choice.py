@@ -33,6 +33,10 @@ def fit_model(sample: Sample, settings: Settings) -> Fit:
     """Fit and tune in the space that the settings name."""
     if settings.kernel is None:
         return fit_linear(sample, settings)
+    if settings.penalty.kind != "ridge":
+        from hoerl.spaces.terms import fit_terms
+
+        return fit_terms(sample, settings)
     from hoerl.kernels.structured import is_structured
 
     if is_structured(settings.kernel):

@@ -17,10 +17,10 @@ from hoerl.tuning.tune import Tuned, present, tune
 _BLENDS = np.array([1.0, 0.75, 0.5, 0.25, 0.0])  # shares of the penalized fit; ties go to the first
 
 
-def tune_refitted(problem: Problem, settings: Settings) -> Tuned:
+def tune_refitted(problem: Problem, settings: Settings, route: table.Route | None = None) -> Tuned:
     """Tune a model with ``refit`` set. Held-out rows score the refits, not the selecting fits."""
     relax, plain = settings.refit == "relax", replace(settings, refit=False)
-    route = table.choose(problem, settings.solver, settings.asked_tuning)
+    route = route or table.choose(problem, settings.solver, settings.asked_tuning)
     _check(problem, settings)
     if not relax and (settings.fixed or not settings.tuned or settings.tuning == "pivotal"):
         return _refit_afterwards(tune(problem, plain, route), settings)

@@ -7,6 +7,7 @@ from scipy.linalg import cho_solve
 from hoerl.core.arrays import Array
 from hoerl.core.parallel import checkpoint
 from hoerl.penalties.grouped import Grouped, row_products
+from hoerl.solvers.hessians import Hessian
 from hoerl.solvers.quadratic import Quadratic
 
 _STEPS = 30
@@ -33,6 +34,27 @@ def polish(quadratic: Quadratic, penalty: Grouped, lam: float, coef: Array) -> A
     coef = np.zeros(coef.shape)
     coef[used] = b
     return coef
+
+
+def hat_trace(hessian: Hessian, penalty: Grouped, coef: Array, lam: float) -> float:
+    """Return the degrees of freedom of a convex least-squares fit.
+
+    A norm curves as a ridge term does, except along its own vector. For one group at a time that
+    direction is a correction of rank one, and their sum is exact for orthogonal groups.
+    """
+    used = np.flatnonzero(coef.any(axis=1))
+    if not len(used):
+        return 0.0
+    gram, penalty, b = hessian.block(used), penalty.take(used), coef[used]
+    norms = penalty.norms(b)
+    across = (lam * penalty.strength / norms)[penalty.group]
+    inverse = np.linalg.inv(gram + np.diag(across + lam * penalty.l2 + _JITTER * gram.diagonal()))
+    hat = inverse @ gram
+    spike = b * (np.sqrt(across) / norms[penalty.group])[:, None]
+    within = (spike @ spike.T) * (penalty.group == penalty.group[:, None])
+    gained, taken = (penalty.totals((a * within).sum(axis=1)) for a in (hat @ inverse, inverse))
+    radial = np.clip(gained / np.maximum(1 - taken, _JITTER), 0, 1)
+    return float(coef.shape[1] * hat.trace() + radial.sum())
 
 
 def _newton_step(

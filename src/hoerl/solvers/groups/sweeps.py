@@ -240,9 +240,10 @@ def _minimize(
     for _ in range(60 if size > 1 and radius > 0 and threshold > 0 else 0):
         level, rate = 0.0, 0.0
         for a in range(size):
-            inverse = 1 / (curvature[first + a] * radius + threshold)
+            d = curvature[first + a] + ridge
+            inverse = 1 / (d * radius + threshold)
             level += squares[a] * inverse * inverse
-            rate += squares[a] * inverse * inverse * inverse * curvature[first + a]
+            rate += squares[a] * inverse * inverse * inverse * d
         step = level * (np.sqrt(level) - 1) / rate
         radius += step
         if step <= 1e-8 * radius:
