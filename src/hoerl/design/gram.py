@@ -11,6 +11,8 @@ from hoerl.design.points import BoundKernel
 from hoerl.design.rows import Block, MemoryRows
 from hoerl.kernels.given import repaired
 
+_MIRRORED_ROWS = 32
+
 
 class Grams:
     """The Gram matrices of a block of tables. Each fold has its own if it scales the columns."""
@@ -24,10 +26,11 @@ class Grams:
 
     @cached_property
     def whole(self) -> Array:
-        gram = self.kernel.gram(self.kernel.points(self.block.design), self.anchors)
-        if not np.isfinite(gram.diagonal()).all():
-            raise ValueError("The kernel's values overflow. Use standardize=True, or rescale X.")
-        return repaired(gram) if self.kernel.coding is None else gram
+        kernel, points = self.kernel, self.kernel.points(self.block.design)
+        if kernel.kernel.takes_objects:
+            return repaired(_mirrored(kernel, points))
+        gram = kernel.gram(points, self.anchors)
+        return repaired(gram) if kernel.coding is None else gram
 
     def trained_on(self, weights: Array) -> Array:
         """Return the Gram matrix of all the rows, with columns scaled as these weights have it."""
@@ -38,6 +41,16 @@ class Grams:
         kernel = replace(self.kernel, coding=coding.learnt_from(training))
         points = kernel.points(self.block.design)
         return kernel.gram(points, points)
+
+
+def _mirrored(kernel: BoundKernel, points: Array) -> Array:
+    """Return a Gram matrix from half the calls. Only blocks on its diagonal can show asymmetry."""
+    gram = np.empty((len(points), len(points)))
+    for start in range(0, len(points), _MIRRORED_ROWS):
+        rows = slice(start, start + _MIRRORED_ROWS)
+        gram[rows, : rows.stop] = kernel.block(points[rows], points[: rows.stop])
+        gram[:start, rows] = gram[rows, :start].T
+    return gram
 
 
 class GramDesign(Design):
@@ -55,3 +68,8 @@ class GramDesign(Design):
 
     def dense(self) -> Array:
         return self.grams.whole[self.positions]
+
+    @classmethod
+    def over(cls, kernel: BoundKernel, block: Block) -> Block:
+        """Return a block of tables with its own Gram matrix as the design."""
+        return replace(block, design=cls(Grams(kernel, block), np.arange(len(block))))

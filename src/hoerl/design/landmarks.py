@@ -1,16 +1,15 @@
 """A kernel as features on landmarks, in which the kernel's norm is the Euclidean one."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from hoerl.core.arrays import Array, row_blocks
 from hoerl.core.records import Record
-from hoerl.design.base import Design
 from hoerl.design.columns import Columns, Table
-from hoerl.design.moments import Moments
+from hoerl.design.kernel_values import KernelDesign, LandmarkDesign, Whitening
 from hoerl.design.pivoting import NEGLIGIBLE, Factor, pivoted_cholesky, randomly_pivoted
 from hoerl.design.points import BoundKernel
 from hoerl.design.rows import Block, Rows
@@ -21,74 +20,6 @@ from hoerl.kernels.given import repaired
 _CANDIDATES = 4  # rows from which each landmark is chosen
 _LEAST_CANDIDATES = 4000
 _CHECKED_ROWS = 300  # of a user's kernel, for symmetry and definiteness
-_SAFE_CONDITION = 1e9  # of the landmarks' Gram matrix, for it to be squared
-
-
-class KernelDesign(Design):
-    """The values k(x_i, anchor_j), computed a block at a time and never kept."""
-
-    def __init__(self, kernel: BoundKernel, anchors: Array, table: Table) -> None:
-        if sparse.issparse(table.values):  # it is read by rows
-            table = Table(table.values.tocsr(), table.columns)
-        self.kernel, self.anchors, self.table = kernel, anchors, table
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.table.shape[0], len(self.anchors)
-
-    def rows(self, index: Array | slice) -> "KernelDesign":
-        return KernelDesign(self.kernel, self.anchors, self.table.rows(index))
-
-    def dense(self) -> Array:
-        points = self.kernel.points(self.table)
-        small = len(row_blocks(*self.shape, least=1024)) <= 1
-        return (self.kernel.block if small else self.kernel.gram)(points, self.anchors)
-
-    def _blocks(self) -> list[slice]:
-        return row_blocks(self.shape[0], max(self.shape[1], self.table.shape[1]), least=64)
-
-    def _work(self, other: Array) -> float:
-        return 4 * super()._work(other)
-
-
-class LandmarkDesign(Design):
-    """Kernel values times a whitening matrix, which goes to the small side of each product."""
-
-    def __init__(self, values: KernelDesign, whitener: Array, stable: bool) -> None:
-        self.values, self.whitener, self.stable = values, whitener, stable
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.values.shape[0], self.whitener.shape[1]
-
-    def rows(self, index: Array | slice) -> "LandmarkDesign":
-        return LandmarkDesign(self.values.rows(index), self.whitener, self.stable)
-
-    def take(self, columns: Array | slice) -> "LandmarkDesign":
-        return LandmarkDesign(self.values, self.whitener[:, columns], self.stable)
-
-    def dense(self) -> Array:
-        return self.values.times(self.whitener)
-
-    def times(self, coef: Array) -> Array:
-        return self.values.times(self.whitener @ coef)
-
-    def transpose_times(self, values: Array) -> Array:
-        return self.whitener.T @ self.values.transpose_times(values)
-
-    def moments(
-        self, y: Array, weights: Array, rows: Array | None = None, diagonal: bool = False
-    ) -> Moments:
-        count, (anchors, p) = len(y if rows is None else rows), self.whitener.shape
-        if not self.stable or count < 4 * anchors or anchors > 2 * p:
-            return super().moments(y, weights, rows, diagonal)
-        # Whitening the moments instead of the rows takes a third of the work.
-        raw = self.values.moments(y, weights, rows)
-        change = np.zeros((anchors + y.shape[1], p + y.shape[1]))
-        change[:anchors, :p], change[anchors:, p:] = self.whitener, np.eye(y.shape[1])
-        scatter = change.T @ raw.scatter @ change
-        scatter = scatter.diagonal().copy() if diagonal else (scatter + scatter.T) / 2
-        return replace(raw, mean=raw.mean @ change, scatter=scatter)
 
 
 @dataclass
@@ -118,11 +49,14 @@ class LandmarkFeatures(Record, tag="landmark_features"):
     def rank(self) -> int:
         return self.whitener.shape[1]
 
+    @cached_property
+    def _whitening(self) -> Whitening:
+        return Whitening(self.whitener)
+
     def design(self, table: Table) -> LandmarkDesign:
         """Return the features of some rows, without computing them."""
-        stable = np.sum(self.whitener**2) < _SAFE_CONDITION * self.whitener.diagonal().min() ** 2
         values = KernelDesign(self.kernel, self.anchors, table)
-        return LandmarkDesign(values, self.whitener, bool(stable))
+        return LandmarkDesign(values, self._whitening, np.arange(self.rank))
 
     def transform(self, table: Table) -> Array:
         """Return the features of some rows as a matrix."""
@@ -144,7 +78,7 @@ def landmark_features(
     """
     bound = BoundKernel.of(kernel, rows, columns, standardize)
     some = subsample(rows, _LEAST_CANDIDATES, seed)
-    bound = bound.with_typical_bandwidths(bound.points(some.design, some.index))
+    bound = bound.with_typical_bandwidths(bound.points(some.design, some.index), some.weights)
     asked = asked_rank(kernel)
     count = {"auto": rank, "exact": rows.shape[0]}.get(asked) if isinstance(asked, str) else asked
     return choose_landmarks(bound, rows, count, seed)

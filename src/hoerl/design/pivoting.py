@@ -34,7 +34,7 @@ class Factor:
     def whitener(self) -> Array:
         """Return the upper triangular W for which features = G[:, pivots] @ W."""
         if not self.features.any():
-            return np.zeros((1, 1))
+            return np.ones((1, 1))
         return linalg.lapack.dtrtri(np.tril(self.features[self.pivots]).T, overwrite_c=True)[0]
 
 

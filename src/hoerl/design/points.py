@@ -137,7 +137,7 @@ class BoundKernel(Record, tag="bound_kernel"):
         """Return what must be kept of training points to evaluate the kernel against them."""
         return points[:, -1:].copy() if self.kernel.pairwise else points
 
-    def with_typical_bandwidths(self, points: Array) -> "BoundKernel":
+    def with_typical_bandwidths(self, points: Array, weights: Array | None = None) -> "BoundKernel":
         """Return the kernel with each missing bandwidth set to the usual distance of points."""
         places = iter(self.places)
 
@@ -145,7 +145,10 @@ class BoundKernel(Record, tag="bound_kernel"):
             place = next(places)
             if not isinstance(atom, Radial) or atom.bandwidth is not None:
                 return atom
-            return replace(atom, bandwidth=atom.typical_distance(_part(points, place)) or 1.0)
+            part = _part(points, place)
+            part = part - part[0]  # a constant column gives exactly 0
+            variances = np.average((part - np.average(part, 0, weights)) ** 2, 0, weights)
+            return replace(atom, bandwidth=atom.typical_distance(variances) or 1.0)
 
         return replace(self, kernel=self.kernel.map_atoms(filled))
 

@@ -115,9 +115,9 @@ class Radial(General):
             raise ValueError(f"{self} has no bandwidth yet: give one, or fit a model to tune it.")
         return self.bandwidth
 
-    def typical_distance(self, a: Array) -> float:
+    def typical_distance(self, variances: Array) -> float:
         """Return the usual distance between rows, where the search for a bandwidth starts."""
-        return math.sqrt(2 * a.var(axis=0).sum())
+        return math.sqrt(2 * variances.sum())
 
     def diagonal(self, a: Array) -> Array:
         return np.ones(len(a))
@@ -150,8 +150,8 @@ class Laplacian(Radial, name="laplacian"):
     def gram(self, a: Array, b: Array) -> Array:
         return exp_in_place(distances_l1(a, b), -1 / self.unit)
 
-    def typical_distance(self, a: Array) -> float:
-        return math.sqrt(2) * float(a.std(axis=0).sum())
+    def typical_distance(self, variances: Array) -> float:
+        return float(np.sqrt(2 * variances).sum())
 
 
 @atom

@@ -1,10 +1,12 @@
 """One tuned path for one kernel: exact, or on landmarks."""
 
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from hoerl.core.arrays import Array
 from hoerl.design.dense import DenseDesign
 from hoerl.design.gram import GramDesign, Grams
 from hoerl.design.landmarks import LandmarkFeatures, choose_landmarks
@@ -15,6 +17,7 @@ from hoerl.penalties.base import Layout
 from hoerl.solvers import table
 from hoerl.solvers.gram.path import GramRoute
 from hoerl.solvers.problem import Problem
+from hoerl.solvers.ridge import RidgePath
 from hoerl.tuning.settings import Settings
 from hoerl.tuning.tune import Tuned, tune
 
@@ -57,6 +60,19 @@ class Attempt:
     def left_out(self) -> float:
         return self.space.left_out if isinstance(self.space, LandmarkFeatures) else 0.0
 
+    @property
+    def rows(self) -> int:
+        return self.tuned.solver.problems[0].rows.shape[0]
+
+    def promising_lams(self, rows: int) -> Array | str:
+        """Return a short grid for more rows, whose best ``lam`` falls about as fast as 1 / rows."""
+        path = self.tuned.path
+        if rows < 2 * self.rows:
+            return "auto"
+        assert path.lam_min is not None and path.lam_1se is not None
+        top, bottom = 3 * path.lam_1se, path.lam_min * self.rows / rows / 3
+        return np.geomspace(top, bottom, int(np.log(top / bottom)) + 2)
+
     def gain_over(self, other: "Attempt") -> float:
         """Return the share by which this attempt improves on another."""
         return (other.cost - self.cost) / other.size if np.isfinite(other.cost) else 1.0
@@ -64,8 +80,7 @@ class Attempt:
 
 def exact(kernel: BoundKernel, sample: Sample, settings: Settings) -> Attempt:
     """Tune the fit in the whole space."""
-    grams = Grams(kernel, sample.rows.whole())
-    rows = sample.rows.with_design(lambda table: GramDesign(grams, np.arange(table.shape[0])))
+    rows = sample.rows.mapped(partial(GramDesign.over, kernel))
     problem = _problem(rows, sample, settings)
     route, grid = _route(problem, settings), settings.grid
     tuning = route.tunings[0] if settings.asked_tuning == "auto" else settings.asked_tuning
@@ -74,16 +89,27 @@ def exact(kernel: BoundKernel, sample: Sample, settings: Settings) -> Attempt:
         direct=settings.solver == "auto" and (grid is None or grid[-1] > 0),
         tuning="fixed" if settings.fixed else tuning,
     )
-    return Attempt.of(grams, tune(problem, settings, on_gram), settings)
+    return Attempt.of(rows.whole().design.grams, tune(problem, settings, on_gram), settings)
 
 
 def low_rank(kernel: BoundKernel, sample: Sample, settings: Settings, rank: Any) -> Attempt:
     """Tune the fit in the span of ``rank`` landmarks, or of those in an array."""
     features = choose_landmarks(kernel, sample.rows, rank, settings.random_state)
-    stored = sample.rows.in_memory and sample.rows.shape[0] * features.rank <= _STORED_FEATURES
+    rows, quadratic = sample.rows, sample.loss.kind == "quadratic"
+    one_pass = quadratic and (settings.fixed or settings.asked_tuning not in ("auto", "loo"))
+    stored = rows.in_memory and not one_pass and rows.shape[0] * features.rank <= _STORED_FEATURES
     design = (lambda table: DenseDesign(features.transform(table))) if stored else features.design
-    problem = _problem(sample.rows.with_design(design), sample, settings)
-    return Attempt.of(features, tune(problem, settings, _route(problem, settings)), settings)
+    problem = _problem(rows.with_design(design), sample, settings)
+    route = _route(problem, settings)
+    if quadratic and settings.solver == "auto" and settings.grid is None and not settings.fixed:
+        route = replace(route, code=_EigenRidge)
+    return Attempt.of(features, tune(problem, settings, route), settings)
+
+
+class _EigenRidge(RidgePath):
+    """Ends an automatic grid where the moments do, instead of reading the rows again for an SVD."""
+
+    method = "eigen"
 
 
 def _problem(rows: Rows, sample: Sample, settings: Settings) -> Problem:

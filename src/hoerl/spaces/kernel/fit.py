@@ -8,7 +8,8 @@ import numpy as np
 from hoerl.core.arrays import Array
 from hoerl.design.columns import Table
 from hoerl.design.gram import Grams
-from hoerl.design.landmarks import KernelDesign, asked_rank
+from hoerl.design.kernel_values import KernelDesign
+from hoerl.design.landmarks import asked_rank
 from hoerl.design.points import BoundKernel
 from hoerl.design.sample import Sample
 from hoerl.spaces.fit import Basis, Fit
@@ -60,11 +61,8 @@ class KernelFit(Fit, tag="fit.kernel"):
         if isinstance(space, Grams):
             index, rank = space.block.index, None
         else:
-            index, rank, coef = (
-                space.index,
-                space.rank,
-                np.einsum("ij,ljk->lik", space.whitener, coef, optimize=True),
-            )
+            index, rank = space.index, space.rank
+            coef = np.einsum("ij,ljk->lik", space.whitener, coef, optimize=True)
         given = asked_rank(settings.kernel)
         count = len(given) if np.ndim(given) == 2 else settings.given_rows
         order = np.argsort(index)
@@ -82,16 +80,16 @@ class KernelFit(Fit, tag="fit.kernel"):
         )
         fit.coef = coef[tuned.chosen, used]
         if isinstance(space, Grams) and sample.loss.kind == "quadratic" and len(used) < len(index):
-            fit.dual = fit._textbook_dual(space)
+            fit.dual = fit._textbook_dual(space, used)
         fit.posterior = posterior_of(attempt, fit)
         return fit
 
-    def _textbook_dual(self, grams: Grams) -> Array | None:
+    def _textbook_dual(self, grams: Grams, used: Array) -> Array | None:
         if not self.lam:
             return None
         block = grams.block
         dual = np.zeros((self.path.features, self.coef.shape[1]))
-        residual = block.target - self.function(block.design)
+        residual = block.target - grams.whole[:, used] @ self.coef - self.intercept
         dual[block.index] = residual * block.weights[:, None] / (len(block) * self.lam)
         return dual
 

@@ -98,7 +98,9 @@ def posterior_of(attempt: Attempt, fit: Fit) -> Posterior | None:
     loss: Any = fit.loss
     quadratic, problem = loss.kind == "quadratic", attempt.tuned.solver.problems[0]
     likelihood = getattr(loss, "likelihood", False) and loss.separable and problem.outputs == 1
-    if not (quadratic or likelihood) or not fit.lam or attempt.kernel.kernel.pairwise:
+    if not (quadratic or likelihood) or loss.classifies:
+        return None
+    if not fit.lam or attempt.kernel.kernel.pairwise:
         return None
     point, space = attempt.tuned.solution.at([attempt.tuned.chosen]), attempt.space
 

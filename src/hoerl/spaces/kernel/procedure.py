@@ -1,7 +1,8 @@
 """From a sample to a kernel machine: what is searched, on which rows, and by which route."""
 
 from dataclasses import replace
-from math import ceil
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,18 +19,28 @@ from hoerl.spaces.kernel.search import Shapes, Walk, grow_rank
 from hoerl.tuning.folds import DEFAULT_FOLDS, automatic_folds, seed_of
 from hoerl.tuning.settings import Settings
 
-# The most rows, by kind of loss, that are fitted exactly: at one lam, along a tuned path, and at
-# each step of a search. Each is a matter of seconds.
-_EXACT_ROWS = {"quadratic": (8000, 5000, 1000), "kinked": (12_000, 10_000, 2000)}
-_EXACT_ROWS_OTHERWISE = (3000, 1000, 400)
+
+class _Budget(NamedTuple):
+    """Numbers of rows for one kind of loss, each of which makes its task a matter of seconds."""
+
+    fixed: int  # fitted exactly at one lam
+    path: int  # fitted exactly along a tuned path
+    step: int  # fitted exactly at each step of a search
+    pilot: int  # on which a search on landmarks runs
+    scored: int  # held out, beyond which more folds tell little
+
+
+_BUDGETS = {
+    "quadratic": _Budget(8000, 5000, 1200, 50_000, 10_000),
+    "kinked": _Budget(12_000, 10_000, 2000, 20_000, 3000),
+    "smooth": _Budget(3000, 1000, 400, 20_000, 3000),
+}
 _MOST_EXACT_ROWS = 25_000  # where the Gram matrix takes 5 GB
-
-_PILOT_ROWS = {"quadratic": 12_000}
-_PILOT_ROWS_OTHERWISE = 4000
-_PILOT_ROWS_PER_CLASS = 100
-_FIRST_RANK, _MOST_PILOT_RANK, _MOST_RANK = 128, 512, 4096
-
-_MOST_LEFT_OUT_ROWS = 50_000  # beyond which leave-one-out costs more than it tells
+_MOST_SEARCHED_RANK = 1024  # on the way to an exact fit
+_PILOT_ROWS_PER_CLASS = 200
+_ROWS_FOR_DISTANCES = 12_000
+_LEAST_FOLDS = 3  # that give a standard error
+_SEARCH_FOLDS, _SEARCH_TOL = 5, 1e-4
 
 
 def fit_kernel(sample: Sample, settings: Settings) -> Fit:
@@ -56,116 +67,134 @@ def _check(sample: Sample, settings: Settings) -> None:
 
 
 class _Procedure:
+    """Searches on a pilot sample for what the kernel leaves open, then fits all the rows once."""
+
     def __init__(self, sample: Sample, settings: Settings) -> None:
         self.sample, self.settings, self.n = sample, settings, sample.rows.shape[0]
-        kernel, self.kind = settings.kernel, sample.loss.kind
-        self.rank = asked_rank(kernel)
-        self.wish = self.rank if isinstance(self.rank, str) else "given"
-        self.limits = _EXACT_ROWS.get(self.kind, _EXACT_ROWS_OTHERWISE)
+        self.quadratic = sample.loss.kind == "quadratic"
+        self.budget = _BUDGETS.get(sample.loss.kind, _BUDGETS["smooth"])
+        self.chooses_lam = settings.tuned and not settings.fixed
+        self.rank = asked_rank(settings.kernel)
+
+    @cached_property
+    def pilot(self) -> Sample:
+        return self._subsample(self.budget.pilot)
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        sample, settings = self.sample, self.settings
+        kernel, columns = settings.kernel, sample.columns
         asked = BoundKernel.of(
-            kernel, sample.rows, sample.columns, settings.standardize, settings.fit_intercept
+            kernel, sample.rows, columns, settings.standardize, settings.fit_intercept
         )
-        self.pilot = self._subsample(_PILOT_ROWS.get(self.kind, _PILOT_ROWS_OTHERWISE))
-        block = self.pilot.rows.whole()
-        points = np.empty((0, 0)) if asked.coding is None else asked.points(block.design)
-        weighs_terms = settings.grid is None and settings.bound is None and settings.tuned
-        self.shapes = Shapes(asked, points, weighs_terms)
+        some = subsample(self.pilot.rows, _ROWS_FOR_DISTANCES, settings.random_state)
+        return Shapes(asked, some, weighs_terms=self.chooses_lam and settings.grid is None)
 
     def run(self) -> Attempt:
-        settings = self.settings
-        if (settings.fixed or not settings.tuned) and (self.shapes.count or self._grows()):
-            # The options of tuning serve the search, and leave the last fit nothing to refuse.
-            settings = replace(settings, tuning="auto", cv=None, scoring=None, rule="min")
-        if self._grows():
-            return self._with_growing_rank(settings)
-        kernel = self._search().best.kernel if self.shapes.count else self.shapes.typical
-        if self.wish == "given":
-            return low_rank(kernel, self.sample, self._final(settings), self.rank)
-        if self._needs_features():
-            return self._exact_by_landmarks(kernel, settings)
-        return exact(kernel, self.sample, settings)
+        if not isinstance(self.rank, str):
+            return self._with_given_rank()
+        quick = self.budget.fixed if self.settings.fixed else self.budget.path
+        if self.rank == "auto" and not (self.sample.rows.in_memory and self.n <= quick):
+            return self._from_pilot(*self._grown(self.n))
+        return self._exactly()
 
-    def _grows(self) -> bool:
-        quick = self.limits[0 if self.settings.fixed else 1]
-        return self.wish == "auto" and not (self.sample.rows.in_memory and self.n <= quick)
+    def _with_given_rank(self) -> Attempt:
+        if not self.shapes.count:
+            return self._on_landmarks(self.shapes.typical, self.rank, self.settings)
+        # Row positions may name rows that the pilot lacks.
+        pilot = self.sample if np.ndim(self.rank) == 1 else self.pilot
+        scoring = self._searching(pilot)
+        walk = Walk(self.shapes, lambda kernel: low_rank(kernel, pilot, scoring, self.rank))
+        return self._from_pilot(walk.explore().best, self.rank)
 
-    def _needs_features(self) -> bool:
-        too_large = self.n > _MOST_EXACT_ROWS or not self.sample.rows.in_memory
-        return too_large or self.settings.bound is not None
+    def _exactly(self) -> Attempt:
+        sample, kernel, settings = self.sample, self.shapes.typical, self.settings
+        holds_gram = sample.rows.in_memory and self.n <= _MOST_EXACT_ROWS
+        if not holds_gram:
+            self._require_low_rank(kernel)
+        if self.shapes.count:
+            if self.n <= self.budget.step or sample.loss.kind == "kinked":
+                pilot = self._subsample(self.budget.step)
+                scoring = self._searching(pilot)
+                best = Walk(self.shapes, lambda k: exact(k, pilot, scoring)).explore().best
+                if self._is_final(best):
+                    return best
+            else:
+                best = self._grown(min(_MOST_SEARCHED_RANK, self.n // 2))[0]
+            kernel, settings = best.kernel, self._after_search()
+        if not holds_gram:
+            self._require_low_rank(kernel)
+            return self._on_landmarks(kernel, _MOST_SEARCHED_RANK, settings)
+        if settings.bound is not None:  # it is a bound on coefficients, so it needs features
+            return self._on_landmarks(kernel, self.n, settings)
+        return exact(kernel, sample, settings)
 
-    def _exact_by_landmarks(self, kernel: BoundKernel, settings: Settings) -> Attempt:
-        rank = self.n if self.n <= _MOST_EXACT_ROWS and self.sample.rows.in_memory else 1024
-        if rank < self.n and choose_landmarks(kernel, self.sample.rows, rank, 0).left_out:
+    def _require_low_rank(self, kernel: BoundKernel) -> None:
+        if choose_landmarks(kernel, self.pilot.rows, _MOST_SEARCHED_RANK, 0).left_out:
             raise ValueError(
                 f"The exact fit needs the whole Gram matrix of {self.n:,} rows in memory "
                 f"({8e-9 * self.n**2:,.1f} GB), and takes at most {_MOST_EXACT_ROWS:,} rows. "
                 "Leave rank out, or give a count."
             )
-        return low_rank(kernel, self.sample, self._final(settings), rank)
 
-    def _search(self) -> Walk:
-        """Search the shapes for a last fit that is exact, or has a given rank."""
-        if self.wish == "given":
-            # Row positions may name rows that the pilot lacks.
-            pilot = self.sample if np.ndim(self.rank) == 1 else self.pilot
-            scoring = self._scoring(pilot, 5, 1000)
-            walk = Walk(self.shapes, lambda kernel: low_rank(kernel, pilot, scoring, self.rank))
-        elif self.n <= self.limits[2] or self.kind == "kinked":
-            pilot = self._subsample(self.limits[2])
-            scoring = self._scoring(pilot, 5, 1000)
-            walk = Walk(self.shapes, lambda kernel: exact(kernel, pilot, scoring))
-        else:
-            return self._search_with_rank()[0]
-        return walk.scan().refine(1, 0.5)
-
-    def _search_with_rank(self) -> tuple[Walk, int]:
-        """Search the shapes on the pilot, anew at each rank, since more rank allows more detail."""
-        pilot, walks = self.pilot, {}
-        scoring = self._scoring(pilot, 5, 1000)
-
-        def best_at(rank: int) -> Attempt:
-            steps = walks[max(walks)].steps if walks else None
-            walk = Walk(self.shapes, lambda kernel: low_rank(kernel, pilot, scoring, rank), steps)
-            walks[rank] = walk.scan().refine(1, 0.5) if steps is None else walk.refine(0.5)
-            return walk.best
-
-        rank = grow_rank(best_at, _FIRST_RANK, _MOST_PILOT_RANK)[1]
-        return walks[rank], rank
-
-    def _with_growing_rank(self, settings: Settings) -> Attempt:
-        kernel, rank = self.shapes.typical, _FIRST_RANK
-        if self.shapes.count:
-            walk, rank = self._search_with_rank()
-            kernel, rank = walk.best.kernel, max(_FIRST_RANK, rank // 2)
-        scoring = self._scoring(self.sample, DEFAULT_FOLDS, 5000)
-        best, rank = grow_rank(
-            lambda rank: low_rank(kernel, self.sample, scoring, rank), rank, min(_MOST_RANK, self.n)
+    def _grown(self, most: int) -> tuple[Attempt, int]:
+        pilot, scoring = self.pilot, self._searching(self.pilot)
+        return grow_rank(
+            self.shapes,
+            lambda kernel, rank: low_rank(kernel, pilot, scoring, rank),
+            min(most, pilot.rows.shape[0]),
         )
-        if settings.tuned and not settings.fixed:
+
+    def _is_final(self, best: Attempt) -> bool:
+        """Return whether the search has already made the fit that was asked for."""
+        return self.quadratic and self.chooses_lam and best.rows == self.n
+
+    def _from_pilot(self, best: Attempt, rank: Any) -> Attempt:
+        if self._is_final(best):
             return best
+        settings, kernel = self._after_search(), best.kernel
+        if self.chooses_lam and settings.grid is None and not self.quadratic:
+            settings = replace(settings, lam=best.promising_lams(self.n))
+        return self._on_landmarks(kernel, rank, settings)
+
+    def _on_landmarks(self, kernel: BoundKernel, rank: Any, settings: Settings) -> Attempt:
+        if self.chooses_lam:
+            settings = self._with_enough_folds(self.sample, settings, DEFAULT_FOLDS)
         return low_rank(kernel, self.sample, settings, rank)
 
     def _subsample(self, size: int) -> Sample:
         sample = self.sample
+        if sample.rows.in_memory and self.n <= size:
+            return sample
         least = _PILOT_ROWS_PER_CLASS * sample.loss.classifies
         block = subsample(sample.rows, size, self.settings.random_state, least)
         return replace(sample, rows=MemoryRows(block))
 
-    def _final(self, settings: Settings) -> Settings:
-        tuned = settings.tuned and not settings.fixed
-        return self._scoring(self.sample, DEFAULT_FOLDS, 5000) if tuned else settings
-
-    def _scoring(self, sample: Sample, folds: int, enough: int) -> Settings:
-        """Return settings that score a fit, on no more folds than hold ``enough`` rows."""
-        settings, n = self.settings, sample.rows.shape[0]
-        grid = settings.grid
+    def _searching(self, pilot: Sample) -> Settings:
+        """Return the settings that score each step of a search."""
+        settings, grid = self.settings, self.settings.grid
         settings = replace(settings, lam="auto" if grid is None else grid, bound=None, tuned=True)
-        left_out = self.kind == "quadratic" and n <= _MOST_LEFT_OUT_ROWS
-        if settings.asked_tuning != "auto" or left_out or not sample.rows.in_memory or n < folds:
+        if not self.quadratic:
+            settings = replace(settings, tol=max(settings.tol, _SEARCH_TOL))
+        return self._with_enough_folds(pilot, settings, _SEARCH_FOLDS)
+
+    def _after_search(self) -> Settings:
+        """Return the settings of the last fit, less the options that only the search could use."""
+        if self.chooses_lam:
+            return self.settings
+        return replace(self.settings, tuning="auto", cv=None, scoring=None, rule="min")
+
+    def _with_enough_folds(self, sample: Sample, settings: Settings, folds: int) -> Settings:
+        """Where the user left tuning open, score only as many folds as hold enough rows."""
+        n, enough = sample.rows.shape[0], self.budget.scored
+        if settings.asked_tuning != "auto" or (self.quadratic and n <= enough) or n < folds:
             return settings
+        if not sample.rows.in_memory:
+            return replace(settings, cv=_LEAST_FOLDS)
+        folds = folds if n <= enough else _SEARCH_FOLDS
         block = sample.rows.whole()
         strata: Array | None = classes(block.y) if sample.loss.classifies else None
         labels = automatic_folds(n, folds, settings.random_state, strata)
-        used = min(folds, max(ceil(enough * folds / n), 3 if settings.rule == "1se" else 1))
+        used = min(folds, max(round(enough * folds / n), _LEAST_FOLDS if settings.rule == "1se" else 1))
         splits = [(block.index[labels != k], block.index[labels == k]) for k in range(used)]
         return replace(settings, cv=splits)

@@ -8,17 +8,21 @@ import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.design.points import BoundKernel
+from hoerl.design.rows import Block
 from hoerl.kernels.base import Kernel, Term, sum_of
 from hoerl.kernels.general import Radial
 from hoerl.spaces.kernel.attempts import Attempt
 
-_GAIN = 1e-3  # of the score: a smaller improvement does not pay for another step
 _SETBACK = 0.03  # how much worse a bandwidth may score without ending the scan of narrower ones
 _WIDEST, _NARROWEST = 5, -10  # octaves from the usual distance between rows
 _WEIGHT_OCTAVES = 3  # how far a term's weight moves while a bandwidth moves by one
 _SWEEPS = 3
+_RANKS = (128, 256, 512, 768, 1024, 1536, 2048, 3072, 4096)
+_ALWAYS_NARROWED = 512  # the rank up to which a narrower bandwidth is cheap to try
 
-RANK_GAIN = 0.01  # what a doubling of the rank must gain
+# The shares of the score that must be gained. A lower one would chase noise, and drift to wide
+# bandwidths, which fit no better and are far harder to solve.
+_STEP_GAIN, _RANK_GAIN = 0.003, 0.005
 
 
 class Shapes:
@@ -27,9 +31,9 @@ class Shapes:
     A step of 1 doubles a bandwidth that was left out, or multiplies a term's weight by 8.
     """
 
-    def __init__(self, asked: BoundKernel, points: Array, weighs_terms: bool) -> None:
-        self.typical = asked.with_typical_bandwidths(points)
-        self.points = points
+    def __init__(self, asked: BoundKernel, block: Block, weighs_terms: bool) -> None:
+        self.points = np.empty((0, 0)) if asked.coding is None else asked.points(block.design)
+        self.typical = asked.with_typical_bandwidths(self.points, block.weights)
         self.open = [isinstance(a, Radial) and a.bandwidth is None for a in asked.kernel.atoms()]
         terms = len(asked.kernel.expand())
         self.bandwidths = sum(self.open)
@@ -69,61 +73,68 @@ class Walk:
         self.shapes, self.attempt = shapes, attempt
         self.steps = np.zeros(shapes.count) if steps is None else steps
         self.best = attempt(shapes.kernel(self.steps))
-        self.costs = {tuple(self.steps): self.best.cost}
+        self.tried = {tuple(self.steps)}
+        self.together = 1.0 * (np.arange(shapes.count) < shapes.bandwidths)
 
-    def _gain(self, steps: Array) -> float:
-        """Try some steps, move there if they are better, and return what they gain."""
-        before = self.best
-        if tuple(steps) not in self.costs:
-            tried = self.attempt(self.shapes.kernel(steps))
-            self.costs[tuple(steps)] = tried.cost
-            if tried.gain_over(before) > 0:
-                self.best, self.steps = tried, steps
-        return replace(before, cost=self.costs[tuple(steps)]).gain_over(before)
+    def _try(self, steps: Array) -> float:
+        """Return what some steps gain, and move there if that is enough. Known ones gain 0."""
+        if tuple(steps) in self.tried or not _NARROWEST <= steps.min() <= steps.max() <= _WIDEST:
+            return 0.0
+        self.tried.add(tuple(steps))
+        attempt = self.attempt(self.shapes.kernel(steps))
+        gain = attempt.gain_over(self.best)
+        if gain > _STEP_GAIN:
+            self.best, self.steps = attempt, steps
+        return gain
 
-    def _follow(self, move: Array) -> bool:
+    def follow(self, move: Array) -> bool:
         """Repeat a move while it gains, and return whether it did."""
-        moved = False
-        while (steps := self.steps + move).min() >= _NARROWEST and steps.max() <= _WIDEST:
-            if not self._gain(steps) > _GAIN:
-                break
-            moved = True
-        return moved
+        start = self.steps
+        while move.any() and self._try(self.steps + move) > _STEP_GAIN:
+            pass
+        return self.steps is not start
 
-    def scan(self) -> "Walk":
-        """Move all bandwidths together, by octaves.
-
-        Fine detail shows only once the bandwidth is as fine, so narrowing goes on over a plateau.
-        """
-        together = 1.0 * (np.arange(self.shapes.count) < self.shapes.bandwidths)
-        if together.any():
+    def explore(self) -> "Walk":
+        """Move all bandwidths together by octaves, then each coordinate by itself."""
+        if self.together.any():
+            # Fine detail shows only once the bandwidth is as fine, so go on over a plateau.
             for octave in range(-1, _NARROWEST - 1, -1):
-                steps = octave * together
-                if self._gain(steps) < -_SETBACK or self.shapes.isolates(steps):
+                steps = octave * self.together
+                if self._try(steps) < -_SETBACK or self.shapes.isolates(steps):
                     break
-            self._follow(together)
-        return self
-
-    def refine(self, *strides: float) -> "Walk":
-        """Move one coordinate at a time, by each of the ``strides`` in turn."""
-        for stride in strides:
+            self.follow(self.together)
+        for stride in (1, 0.5):
             for _ in range(_SWEEPS):
                 moves = stride * np.eye(self.shapes.count)
-                if not sum(self._follow(-move) or self._follow(move) for move in moves):
+                if not sum(self.follow(-move) or self.follow(move) for move in moves):
                     break
         return self
 
 
-def grow_rank(attempt: Callable[[int], Attempt], rank: int, most: int) -> tuple[Attempt, int]:
-    """Double the rank until that stops paying; return the best attempt, and the rank it asked for.
+def grow_rank(
+    shapes: Shapes, attempt: Callable[[BoundKernel, int], Attempt], most: int
+) -> tuple[Attempt, int]:
+    """Raise the rank until that stops paying; return the best attempt, and the rank it asked for.
 
-    Gains shrink about geometrically, so a doubling that is not expected to pay is not tried.
+    More landmarks allow more detail, so narrower bandwidths are tried on the way. Gains shrink
+    about geometrically, so a rank that is not expected to pay is not tried.
     """
-    best, expected, last = attempt(rank), np.inf, 0.0
-    while rank < most and expected >= RANK_GAIN and best.left_out > 0:
-        tried = attempt(min(2 * rank, most))
-        gain = tried.gain_over(best)
-        if gain > 0:
-            best, rank = tried, min(2 * rank, most)
-        expected, last = gain * (min(gain / last, 1.0) if last else 1.0), gain
-    return best, rank
+
+    def walk_at(rank: int, steps: Array | None = None) -> Walk:
+        return Walk(shapes, lambda kernel: attempt(kernel, rank), steps)
+
+    rank, *higher = sorted({min(rank, most) for rank in _RANKS[shapes.count > 1 :]})
+    walk, last, narrowed = walk_at(rank).explore(), 0.0, True
+    for next_rank in higher:
+        if not walk.best.left_out:
+            break
+        larger = walk_at(next_rank, walk.steps)
+        if narrowed or next_rank <= _ALWAYS_NARROWED:
+            narrowed = larger.follow(-larger.together / 2)
+        gain = larger.best.gain_over(walk.best)
+        if gain > _RANK_GAIN or not larger.best.left_out:
+            walk, rank = larger, next_rank
+        if gain * (min(abs(gain) / last, 1.0) if last else 1.0) <= _RANK_GAIN:
+            break
+        last = gain
+    return walk.best, rank
