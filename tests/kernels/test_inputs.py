@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.model_selection import cross_val_score
+from support.kernels import GAUSSIAN, gaussian_gram, kernel_ridge, surface
 
 import hoerl
 from hoerl import Classifier, Regressor
 from hoerl.cli import main
 from hoerl.kernels import Gaussian, General, Similarity, atom
-from tests.support.kernels import GAUSSIAN, gaussian_gram, kernel_ridge, surface
 
 LOSSES = ["squared", "huber(delta=0.5)", "quantile(tau=0.7)"]
 KERNELS = [GAUSSIAN, "gaussian(bandwidth=1.5, rank=100)"]

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
+from support.kernels import GAUSSIAN, gaussian_gram, surface
 
 from hoerl import Classifier, Regressor
-from tests.support.kernels import GAUSSIAN, gaussian_gram, surface
 
 RESPONSES = {
     "squared": lambda y: y,
@@ -36,7 +36,8 @@ CASES = [
 
 
 def function(model, X):
-    return getattr(model, "decision_function", model.predict)(X)
+    f = getattr(model, "decision_function", model.predict)(X)
+    return f / f[0] if model.loss == "cox" else f  # only ratios of risks mean anything
 
 
 @pytest.mark.parametrize(("estimator", "loss", "make"), CASES)

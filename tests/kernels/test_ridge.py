@@ -7,10 +7,10 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import scale
+from support.kernels import GAUSSIAN, gaussian_gram, kernel_ridge, surface
 
 import hoerl
 from hoerl import Regressor
-from tests.support.kernels import GAUSSIAN, gaussian_gram, kernel_ridge, surface
 
 GRID = np.geomspace(1, 1e-5, 6)
 

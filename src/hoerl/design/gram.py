@@ -29,8 +29,10 @@ class Grams:
         kernel, points = self.kernel, self.kernel.points(self.block.design)
         if kernel.kernel.takes_objects:
             return repaired(_mirrored(kernel, points))
-        gram = kernel.gram(points, self.anchors)
-        return repaired(gram) if kernel.coding is None else gram
+        if kernel.kernel.pairwise:
+            return repaired(kernel.gram(points, self.anchors))
+        kernel.diagonal(points)  # refuses values that overflow
+        return kernel.gram(points, points)
 
     def trained_on(self, weights: Array) -> Array:
         """Return the Gram matrix of all the rows, with columns scaled as these weights have it."""

@@ -18,6 +18,7 @@ from hoerl.kernels.base import Kernel
 from hoerl.kernels.general import General, Linear, Radial
 
 _MOST_COORDINATES = 2**29  # 4 GB
+_LARGEST_VALUE = 1e140  # whose squares can still be summed
 _FAR = 100  # standard deviations from the origin, at which inner products start to lose digits
 
 
@@ -169,8 +170,15 @@ class BoundKernel(Record, tag="bound_kernel"):
         return result
 
     def diagonal(self, a: Array) -> Array:
-        """Return k(a_i, a_i)."""
-        return self._combined(lambda atom, place: atom.diagonal(_part(a, place)))
+        """Return k(a_i, a_i), which bounds all the other values, so it is checked for them."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = self._combined(lambda atom, place: atom.diagonal(_part(a, place)))
+        if not (np.abs(values) < _LARGEST_VALUE).all():
+            raise ValueError(
+                f"The values of the kernel {self.kernel} overflow, or are not numbers. "
+                "Use standardize=True, or rescale X."
+            )
+        return values
 
     def _combined(self, evaluate: Callable[[General, Array | None], Array]) -> Array:
         places, total = iter(self.places), None

@@ -21,7 +21,10 @@ class RidgeMachine(Machine):
         self.kept = np.flatnonzero(weights)
         self.roots = np.sqrt(weights[self.kept])[:, None]
         self.constant = self.roots * problem.fit_intercept  # a unit vector, or nothing
-        self.target = self.project(self.block.target[self.kept] * self.roots)
+        # Measuring y from one of its values keeps the digits, and makes a constant y exactly 0.
+        self.origin = self.block.target[self.kept[0]] * problem.fit_intercept
+        self.shifted = self.block.target - self.origin
+        self.target = self.project(self.shifted[self.kept] * self.roots)
 
     def project(self, values: Array) -> Array:
         """Remove what the intercept explains from each column."""
@@ -49,7 +52,7 @@ class RidgeMachine(Machine):
         coef = np.zeros((length, outputs, n))
         coef[..., self.kept] = (multipliers * self.roots).transpose(0, 2, 1)
         fitted = (coef.reshape(-1, n) @ gram).reshape(coef.shape).transpose(0, 2, 1)
-        coef, residual = coef.transpose(0, 2, 1), self.block.target - fitted
+        coef, residual = coef.transpose(0, 2, 1), self.shifted - fitted
         intercept = self.weights @ residual * self.problem.fit_intercept
         residual -= intercept[:, None]
         weighted = residual[:, self.kept] * self.roots
@@ -57,7 +60,7 @@ class RidgeMachine(Machine):
         objective = loss + lams * np.sum(coef * fitted, axis=(1, 2)) / 2
         gap = np.sum((weighted - lams[:, None, None] * multipliers) ** 2, axis=(1, 2)) / 2
         gap = relative(gap, float(np.sum(self.target**2)) / 2)
-        f = self.block.y - residual
+        f, intercept = self.block.y - residual, intercept + self.origin
         return GramSolution(lams, np.arange(n), coef, intercept, loss, objective, gap, df, f)
 
 

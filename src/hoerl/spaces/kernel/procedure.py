@@ -52,6 +52,11 @@ def fit_kernel(sample: Sample, settings: Settings) -> Fit:
 
 
 def _check(sample: Sample, settings: Settings) -> None:
+    if settings.penalty.name != "ridge":
+        raise ValueError(
+            f"The penalty {settings.penalty} does not apply to the kernel {settings.kernel}. Use "
+            "ridge, or the lasso on a sum of kernels to select among its terms."
+        )
     if settings.penalty.arguments():
         raise ValueError(
             f"The penalty {settings.penalty} speaks of coefficients, which a kernel machine does "
