@@ -22,7 +22,7 @@ class TestEquivalentInputs:
     @pytest.fixture
     def fitted(self, loss, kernel):
         def predictions(X, y, weights=None, new=None):
-            model = Regressor(loss, kernel=kernel, lam=0.01, tol=1e-10).fit(X, y, weights)
+            model = Regressor(loss, kernel=kernel, lam=0.01, tol=1e-9).fit(X, y, weights)
             return model.predict(X if new is None else new)
 
         return predictions
@@ -142,7 +142,9 @@ def test_a_gram_that_rounding_made_indefinite_fits(loss):
     assert np.linalg.eigvalsh(gram.astype(np.float32).astype(float))[0] < -1e-8
     model = Regressor(loss, kernel="precomputed", lam=1e-3)
     expected = model.fit(gram, y).predict(gram)
-    np.testing.assert_allclose(model.fit(gram.astype(np.float32), y).predict(gram), expected, atol=1e-3)
+    np.testing.assert_allclose(
+        model.fit(gram.astype(np.float32), y).predict(gram), expected, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("kernel", ["precomputed", "precomputed(rank=5)"])

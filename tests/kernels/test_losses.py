@@ -117,7 +117,11 @@ def test_multinomial_probabilities_equal_scikit_learns():
 @pytest.mark.parametrize("loss", ["squared", "poisson", "quantile"])
 def test_offsets_reach_every_fold(loss):
     X, y = surface(60)
-    y, offset, options = RESPONSES["poisson"](y), np.linspace(0, 1, 60), {"lam": [0.1, 0.01], "cv": 3}
+    y, offset, options = (
+        RESPONSES["poisson"](y),
+        np.linspace(0, 1, 60),
+        {"lam": [0.1, 0.01], "cv": 3},
+    )
     linear, machine = (
         Regressor(loss, kernel=k, **options).fit(X, y, offset=offset) for k in (None, "linear")
     )

@@ -76,7 +76,9 @@ def test_gcv_and_reml_equal_their_definitions(p):
         gcv.append(n * residual @ residual / left**2)
         reml.append((n - 1) * np.log(z @ residual) + np.linalg.slogdet(covariance)[1])
         df.append(n - 1 - left)
-    paths = {t: Regressor(kernel=GAUSSIAN, lam=GRID, tuning=t).fit(X, y).path_ for t in ("gcv", "reml")}
+    paths = {
+        t: Regressor(kernel=GAUSSIAN, lam=GRID, tuning=t).fit(X, y).path_ for t in ("gcv", "reml")
+    }
     np.testing.assert_allclose(paths["gcv"].score, gcv, rtol=1e-7)
     np.testing.assert_allclose(paths["gcv"].df, df, rtol=1e-6)
     np.testing.assert_allclose(np.diff(paths["reml"].score), np.diff(reml), atol=1e-5)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -69,8 +69,8 @@ class Attempt:
         path = self.tuned.path
         if rows < 2 * self.rows:
             return "auto"
-        assert path.lam_min is not None and path.lam_1se is not None
-        top, bottom = 3 * path.lam_1se, path.lam_min * self.rows / rows / 3
+        top, best = 3 * cast(float, path.lam_1se), cast(float, path.lam_min)
+        bottom = best * self.rows / rows / 3
         return np.geomspace(top, bottom, int(np.log(top / bottom)) + 2)
 
     def gain_over(self, other: "Attempt") -> float:

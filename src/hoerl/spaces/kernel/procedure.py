@@ -200,6 +200,7 @@ class _Procedure:
         block = sample.rows.whole()
         strata: Array | None = classes(block.y) if sample.loss.classifies else None
         labels = automatic_folds(n, folds, settings.random_state, strata)
-        used = min(folds, max(round(enough * folds / n), _LEAST_FOLDS if settings.rule == "1se" else 1))
+        least = _LEAST_FOLDS if settings.rule == "1se" else 1
+        used = min(folds, max(round(enough * folds / n), least))
         splits = [(block.index[labels != k], block.index[labels == k]) for k in range(used)]
         return replace(settings, cv=splits)
