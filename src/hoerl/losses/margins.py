@@ -140,6 +140,10 @@ class _SoftmaxHessian(Hessian):
     def uncoupled(self) -> Array:
         return np.maximum(self.diagonal - self.root**2, 0)
 
+    def by_row(self) -> Array:
+        diagonal = self.diagonal[:, :, None] * np.eye(self.root.shape[1])
+        return diagonal - self.root[:, :, None] * self.root[:, None]
+
 
 @dataclass(eq=False, repr=False)
 class SquaredHinge(MarginLoss, name="squared_hinge"):

@@ -50,6 +50,10 @@ class Hessian:
         """Return the weights of a diagonal matrix that can stand in for the whole."""
         return self.diagonal
 
+    def by_row(self) -> Array:
+        """Return each row's own block, with shape (n, K, K)."""
+        return self.uncoupled()[:, :, None] * np.eye(self.diagonal.shape[1])
+
 
 @dataclass(eq=False, repr=False)
 class DifferentiableLoss(Loss):

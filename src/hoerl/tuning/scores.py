@@ -3,12 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from hoerl.core.arrays import Array
+from hoerl.core.parallel import thread_map
 from hoerl.design.rows import Block
 from hoerl.losses.base import Loss
+from hoerl.losses.cox import EVENT, STRATUM, TIME, Cox
+from hoerl.losses.margins import MarginLoss
+from hoerl.losses.quantile import Quantile
+from hoerl.losses.smooth import DifferentiableLoss
 from hoerl.solvers.problem import Problem, Solution
 
 Predictor = Callable[[Block], Array]
@@ -66,7 +72,7 @@ class RowScore(Score):
         per_row = self.per_row
 
         def totals(block: Block) -> tuple[Array, Array, float]:
-            scores = per_row(block.y, predict(block))
+            scores = per_row(block.y, predict(block)).astype(np.float64, copy=False)
             return scores @ block.weights, scores**2 @ block.weights, block.weights.sum()
 
         width = max(length * problem.outputs, min(problem.features, 512))
@@ -97,11 +103,82 @@ class SquaredError(RowScore):
         return np.array(scores)
 
 
+class PartialLikelihood(Score):
+    """Cox's deviance for each unit of weight.
+
+    A held-out fold has small risk sets of its own, so it is charged what it adds to the deviance
+    of the training rows (Verweij and van Houwelingen).
+    """
+
+    name = "partial-likelihood deviance"
+
+    def __init__(self, loss: DifferentiableLoss) -> None:
+        self.loss = loss
+
+    def _deviance(self, block: Block, f: Array, weights: Array) -> Array:
+        least = self.loss.total_saturated(block.y, weights)
+        return 2 * (self.loss.totals(block.y, f, weights).value - least)
+
+    def of(self, block: Block, f: Array) -> Array:
+        return self._deviance(block, f, block.weights) / block.weights.sum()
+
+    def in_folds(self, problems: Sequence[Problem], solutions: Sequence[Solution]) -> Array:
+        block = problems[0].rows.whole()
+
+        def added(index: int) -> Array:
+            f, seen = (
+                solutions[index].predict(block),
+                block.training_weights(problems[index].held_out),
+            )
+            deviance = self._deviance(block, f, block.weights) - self._deviance(block, f, seen)
+            return deviance / (block.weights - seen).sum()
+
+        return np.array(thread_map(added, range(len(problems)), 1e5 * len(block)))
+
+
+@dataclass
+class RankScore(Score):
+    """The share of the comparable pairs of rows that are put in the right order."""
+
+    name: str
+    loss: Loss
+    greater_is_better = True
+
+    def of(self, block: Block, f: Array) -> Array:
+        from hoerl.tuning.ranks import concordance
+
+        y, weights = block.y, block.weights
+        if isinstance(self.loss, Cox):
+            return concordance(y[:, TIME], y[:, EVENT], y[:, STRATUM], f[..., 0], weights)
+        if f.shape[2] > 1 and isinstance(self.loss, MarginLoss):
+            f = self.loss.probabilities(f)
+        # A class is an event that comes before all the other rows.
+        areas = [
+            concordance(-sign, sign > 0, 0 * sign, f[..., k], weights) for k, sign in enumerate(y.T)
+        ]
+        defined = [area for area in areas if not np.isnan(area[0])] or areas
+        return np.mean(defined, axis=0)
+
+    def in_folds(self, problems: Sequence[Problem], solutions: Sequence[Solution]) -> Array:
+        scores = super().in_folds(problems, solutions)
+        empty = np.isnan(scores).all(axis=1)
+        if empty.all():
+            raise ValueError(
+                f"A held-out fold has no pair of rows for the {self.name} to compare. Use fewer "
+                "folds, or scoring='deviance'."
+            )
+        scores[empty] = scores[~empty].mean(axis=0)
+        return scores
+
+
 def own_score(loss: Loss) -> Score:
     """Return the score that a loss is tuned by unless the user names another."""
     if loss.kind == "quadratic":
         return SquaredError("mean squared error", loss.score)
-    return RowScore(f"{loss.label} loss", loss.score)
+    if isinstance(loss, Cox):
+        return PartialLikelihood(loss)
+    name = "deviance" if _is_likelihood(loss) else f"{loss.label} loss"
+    return RowScore("mean squared error" if loss.kind == "root" else name, loss.score)
 
 
 def across_folds(scores: Array, weights: Array) -> tuple[Array, Array]:
@@ -113,13 +190,53 @@ def across_folds(scores: Array, weights: Array) -> tuple[Array, Array]:
     return mean, np.sqrt(variance / (len(scores) - 1)) if len(scores) > 1 else variance * np.nan
 
 
-def _mean_error(name: str, power: int) -> Callable[[Loss], Score]:
-    return lambda loss: RowScore(
-        name, lambda y, f: (np.abs(y - loss.mean(f)) ** power).mean(axis=-1)
-    )
+def _is_likelihood(loss: Loss) -> bool:
+    return isinstance(loss, DifferentiableLoss) and loss.likelihood
 
 
-NAMED_SCORES: dict[str, Callable[[Loss], Score]] = {
-    "squared_error": _mean_error("mean squared error", 2),
-    "absolute_error": _mean_error("mean absolute error", 1),
+def _error(loss: Loss, power: int, y: Array, f: Array) -> Array:
+    if isinstance(loss, MarginLoss):
+        chances = loss.probabilities(f)[..., -y.shape[1] :]
+        return (np.abs((y > 0) - chances) ** power).sum(axis=-1)
+    return (np.abs(y - loss.mean(f)) ** power).mean(axis=-1)
+
+
+def _mistaken(y: Array, f: Array) -> Array:
+    return (f[..., 0] > 0) != (y[:, 0] > 0) if y.shape[1] == 1 else f.argmax(-1) != y.argmax(-1)
+
+
+def _predicts_y(loss: Loss) -> bool:
+    return isinstance(loss, MarginLoss) or not (loss.classifies or isinstance(loss, Cox))
+
+
+@dataclass
+class Named:
+    """A score that ``scoring=`` can name, and the losses that it applies to."""
+
+    build: Callable[[Loss], Score]
+    applies: Callable[[Loss], bool]
+
+    def __call__(self, loss: Loss) -> Score:
+        if not self.applies(loss):
+            name = next(name for name, score in NAMED_SCORES.items() if score is self)
+            others = [name for name, score in NAMED_SCORES.items() if score.applies(loss)]
+            raise ValueError(
+                f"scoring={name!r} does not apply to the loss {loss}. "
+                f"Choose from: {', '.join(others)}."
+            )
+        return self.build(loss)
+
+
+NAMED_SCORES = {
+    "deviance": Named(own_score, lambda loss: _is_likelihood(loss) or loss.kind == "quadratic"),
+    "squared_error": Named(
+        lambda loss: RowScore("mean squared error", partial(_error, loss, 2)), _predicts_y
+    ),
+    "absolute_error": Named(
+        lambda loss: RowScore("mean absolute error", partial(_error, loss, 1)), _predicts_y
+    ),
+    "check_loss": Named(own_score, lambda loss: isinstance(loss, Quantile)),
+    "error_rate": Named(lambda _: RowScore("error rate", _mistaken), lambda loss: loss.classifies),
+    "auc": Named(partial(RankScore, "AUC"), lambda loss: loss.classifies),
+    "concordance": Named(partial(RankScore, "concordance"), lambda loss: isinstance(loss, Cox)),
 }

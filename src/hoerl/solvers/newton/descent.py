@@ -6,19 +6,21 @@ model's errors cancel best. A trial that raises the objective is retried plainly
 and then the model is rebuilt with damping, which ends in damped Newton steps when nothing else works.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from hoerl.core.arrays import EPS, Array
+from hoerl.core.arrays import Array
+from hoerl.solvers.newton import ledger
+from hoerl.solvers.newton.ledger import DEPTH, ERROR, FAILURES, GAP, LOSS, OPEN, RATE, VALUE
 from hoerl.solvers.newton.models import Model
 from hoerl.solvers.newton.objective import Evaluation, Objective, flat
+from hoerl.solvers.problem import Solution
 
 LEAST_DAMPING = 1e-10
 
-_MEMORY = 6
 _MOST_ROUNDS = 400
-_PATIENCE = 40  # rounds that neither lower the objective nor the gap
 _NEARLY_ENTERS = 0.85
 _SMALL = 2e5  # entries of a design on which extra digits cost nothing
 
@@ -46,156 +48,118 @@ def candidates(objective: Objective, points: Array, gradient: Array, lams: Array
     return np.arange(size) if chosen.mean() > 0.85 else np.flatnonzero(chosen)
 
 
-def gram_price(objective: Objective, size: int) -> float:
-    """Return the cost of a model of ``size`` variables, in evaluations of one point."""
-    n, outputs = objective.problem.rows.shape[0], objective.problem.outputs
-    if objective.problem.rows.is_sparse:
-        return 4.0
-    return (n * size * (size + 100) + 3e7) / (
-        n * outputs * (4 * len(objective.columns) + 300) + 5e6
-    )
-
-
 class Descent:
     """The state of one problem's batch. Whoever drives it evaluates ``trial`` and grants ``wish``.
 
+    Parameters
+    ----------
+    known : Evaluation
+        One point that has been evaluated, which no result will be worse than.
+    guess : ndarray of shape (2, L, 1 + m, K)
+        The points and gradients to take the first step from.
+
     Attributes
     ----------
+    open : ndarray
+        The positions of the values that are not solved yet.
     trial : ndarray
-        The next points of the values that are still open.
+        Their next points.
     wish : Wish or None
         Set when the next pass should also bring a new model.
-    best, gap
-        The result so far, for every value.
+    best : ndarray of shape (2, L, 1 + m, K)
+        The best points so far, and their gradients.
     """
 
     def __init__(
-        self, model: Model, lams: Array, guess: Array, gradient: Array, tol: float, damping: float
+        self, model: Model, lams: Array, known: Evaluation, guess: Array, tol: float, damping: float
     ) -> None:
         self.model, self.objective, self.lams, self.tol = model, model.objective, lams, tol
-        length, problem = len(lams), self.objective.problem
-        small = problem.held_out is None and problem.rows.shape[0] * guess[0].size <= _SMALL
+        length, size, problem = len(lams), known.points.size, self.objective.problem
+        small = problem.held_out is None and problem.rows.shape[0] * problem.features <= _SMALL
         # A ridge gap is the square of the error in the gradient, so look at that error too.
-        self.settled = max(tol ** (3 if small else 1.5), 1e-26)
+        self.settled = tol ** (3 if small else 1.5)
+        self.finest = min(0.01 * tol, 1e-12) if small else 0.3 * tol
         self.open = np.arange(length)
-        self.best = Evaluation(guess.copy(), gradient.copy(), *np.full((2, length), np.inf))
-        self.value, self.gap, self.error = np.full((3, length), np.inf)
-        self.failures, self.depth, self.idle = np.zeros((3, length), dtype=np.intp)
-        self.history = np.zeros((length, 3, _MEMORY, guess[0].size))  # points, gradients, errors
+        self.best = np.repeat([known.points, known.gradient], length, axis=1)
+        self.flat_best = self.best.reshape(2, length, size)
+        self.ledger = np.zeros((length, ledger.COLUMNS))
+        self.ledger[:, LOSS], self.ledger[:, GAP : ERROR + 1] = known.loss, np.inf
+        self.ledger[:, VALUE] = known.loss + self.objective.penalty(self.best[0], lams)
+        self.history = np.empty((length, ledger.MEMORY, 3, size))
         self.rounds = self.evaluations = self.age = self.models = 0
-        self.damping, self.wish = damping, None
-        self.share = np.ones(length)  # of the step that the trial takes
-        self._step(guess, gradient)
+        self.damping = damping
+        self.wish: Wish | None = None
+        self._step(guess, np.where(guess[0] * known.points > 0, guess[0], 0.0))
 
     def receive(self, trial: Evaluation, model: Model | None) -> None:
         """Take in the evaluation of ``trial``, and prepare the next one."""
-        self.rounds, self.age = self.rounds + 1, self.age + 1
+        self.rounds, self.age, self.wish = self.rounds + 1, self.age + 1, None
         self.evaluations += len(self.open)
-        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            rate, still_open = self._judge(trial)
-        self.open, rate, self.wish = self.open[still_open], rate[still_open], None
+        self._record(trial)
+        self.open = np.flatnonzero(self.ledger[:, OPEN] * (self.rounds < _MOST_ROUNDS))
         if model is not None:
             self.model, self.age, self.models = model, 0, self.models + 1
-            self.depth[:] = 0
+            self.ledger[:, DEPTH] = 0
         if len(self.open):
-            self._step(*self._mixed())
-            self._consider_model(rate)
+            origins = ledger.mixed(self.ledger, self.flat_best, self.history, self.open)
+            starts = self.best[0, self.open]
+            self._step(origins.reshape(2, *starts.shape), starts)
+            self._consider_model()
 
-    def _judge(self, trial: Evaluation) -> tuple[Array, Array]:
-        """Keep the trials that helped. Return how fast each gap fell, and which stay open."""
-        objective, index, lams = self.objective, self.open, self.lams[self.open]
-        penalty = objective.penalty(trial.points, lams)
-        value, gap = trial.loss + penalty, objective.gap(trial, lams, penalty)
-        moving = trial.points != 0
-        moving[:, 0] = True
-        errors = ((trial.gradient - self.expected) * objective.units * moving).reshape(
-            len(lams), -1
+    def solution(self) -> Solution:
+        """Return the best fits. Only the one to all rows counts its ridge's degrees of freedom."""
+        solution = self.objective.solution(self.best[0], self.lams, *self.ledger.T[[LOSS, GAP]])
+        if self.objective.problem.held_out is None:
+            solution.df = self.model.effective_df(solution.df, self.lams)
+        return solution
+
+    def _record(self, trial: Evaluation) -> None:
+        objective, lams = self.objective, self.lams[self.open]
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            penalty = objective.penalty(trial.points, lams)
+            gap = objective.gap(trial, lams, penalty)
+            moving = trial.points != 0
+            moving[:, 0] = True
+            misfit = (trial.gradient - self.expected) * objective.units * moving
+            figures = np.array([trial.loss, trial.loss + penalty, gap])
+        trials = np.array([trial.points, trial.gradient, misfit]).reshape(3, len(lams), -1)
+        state = self.ledger, self.flat_best, self.history, self.open
+        scales = float(objective.saturated), float(objective.null), self.tol, self.settled
+        ledger.record(*state, trials, figures, *scales)
+
+    def _step(self, origins: Array, starts: Array) -> None:
+        rows = self.ledger[self.open]
+        wanted = np.maximum(np.minimum(0.02 * rows[:, GAP], 1e-3), self.finest)
+        self.trial, self.expected = self.model.step(
+            origins[0], origins[1], self.lams[self.open], starts, self.objective.null * wanted
         )
-        error = np.einsum("ld,ld->l", errors, errors)
+        if rows[:, FAILURES].any():
+            self.trial += (1 - 0.25 ** rows[:, FAILURES, None, None]) * (starts - self.trial)
 
-        noise = 200 * EPS * (np.abs(value) + objective.null)
-        usable = np.isfinite(value) & np.isfinite(error)
-        kept = usable & (value <= self.value[index] + noise)
-        kept = np.where(self.gap[index] <= self.tol, kept & (gap <= self.tol), kept)
-        kept |= usable & (gap <= self.tol) & (self.gap[index] > self.tol)
-        gained = kept & ((value < self.value[index] - noise) | (gap < 0.9 * self.gap[index]))
-        rate = np.where(kept, np.sqrt(error / self.error[index]), 1.0)
-        calm = ~kept | (error <= self.settled) | ((rate > 0.7) & (self.gap[index] <= self.tol))
-
-        won = index[kept]
-        self.best.assign(won, trial.at(kept))
-        self.value[won], self.gap[won], self.error[won] = value[kept], gap[kept], error[kept]
-        self.idle[index] = np.where(gained, 0, self.idle[index] + 1)
-        # A mixed trial that fails is retried plainly, at its full length.
-        setback = self.failures[index] + (self.depth[index] <= 1)
-        self.failures[index] = np.where(kept, 0, setback)
-        self._remember(index, kept & (self.share[index] == 1), trial, errors)
-        done = (self.gap[index] <= self.tol) & calm
-        return rate, ~done & (self.idle[index] < _PATIENCE) & (self.rounds < _MOST_ROUNDS)
-
-    def _remember(self, index: Array, whole: Array, trial: Evaluation, errors: Array) -> None:
-        self.depth[index] = np.where(whole, np.minimum(self.depth[index] + 1, _MEMORY), 0)
-        self.history[index, :, 1:] = self.history[index, :, :-1]
-        for kind, latest in enumerate((trial.points, trial.gradient, errors)):
-            self.history[index[whole], kind, 0] = latest[whole].reshape(-1, errors.shape[1])
-
-    def _mixed(self) -> tuple[Array, Array]:
-        """Return the points to step from, and their gradients."""
-        index, depth = self.open, self.depth[self.open]
-        points, gradient = self.best.points[index], self.best.gradient[index]
-        if (most := depth.max()) < 2:
-            return points, gradient
-        history = self.history[index, :, :most]
-        changes = history[:, :, 1:] - history[:, :, :1]
-        changes *= (np.arange(1, most) < depth[:, None])[:, None, :, None]
-        errors = changes[:, 2]
-        system = errors @ errors.transpose(0, 2, 1)
-        system += np.eye(most - 1) * (1e-10 * system + 1e-300)
-        shares = np.linalg.solve(system, -errors @ history[:, 2, 0, :, None])
-        moves = (shares.transpose(0, 2, 1)[:, None] @ changes[:, :2]).reshape(
-            -1, 2, *points[0].shape
-        )
-        return points + moves[:, 0], gradient + moves[:, 1]
-
-    def _step(self, points: Array, gradient: Array) -> None:
-        index, starts = self.open, self.best.points[self.open]
-        least = min(0.01 * self.tol, 1e-10)
-        tolerances = self.objective.null * np.clip(0.03 * self.gap[index], least, 1e-3)
-        found, self.expected = self.model.step(
-            points, gradient, self.lams[index], starts, tolerances
-        )
-        self.share[index] = share = 0.25 ** self.failures[index]
-        self.trial = found + (1 - share)[:, None, None] * (starts - found)
-
-    def _consider_model(self, rate: Array) -> None:
+    def _consider_model(self) -> None:
         """Wish for a new model if this one fails, lacks a variable or is too slow to be cheaper."""
-        objective, index, lams = self.objective, self.open, self.lams[self.open]
-        best, covered = self.best.at(index), self.model.covered
+        objective, index = self.objective, self.open
         # After one new model has not been enough, serve the values one at a time.
         served = 0 if self.models else len(index) // 2
-        failing = self.failures[index[served]] > (0 if self.age else 1)
-        lacking = (
-            not covered.all()
-            and (objective.entry(best.gradient) > lams[:, None])[:, ~covered].any()
-        )
-        rate = (
-            np.clip(rate[served], 1e-3, 0.99)
-            if self.rounds > 1
-            else self.error[index[served]] ** 0.25
-        )
-        ahead = np.log(self.tol / max(self.gap[index[served]], self.tol)) / np.log(
-            np.clip(rate, 1e-3, 0.99)
-        )
-        slow = (ahead - 2) * len(index) > gram_price(objective, int(covered.sum()))
-        slow = slow and (self.age > 1 or len(index) == 1)
-        if not (failing or lacking or slow):
+        row = self.ledger[index[served]].tolist()
+        failing = row[FAILURES] > (0 if self.age else 1)
+        ahead = math.log(self.tol / min(max(row[GAP], self.tol), 1.0))
+        ahead /= math.log(min(max(row[RATE], 1e-3), 0.99))
+        slow = (ahead - 2) * len(index) > self.model.price and (self.age > 1 or len(index) == 1)
+        if not (failing or slow or self._lacks_a_variable()):
             return
-        if self.failures[index[served]] > 1:
+        if row[FAILURES] > 1:
             self.damping = min(max(30 * self.damping, 1e-3), 1e8)
         elif not failing:
             self.damping = max(self.damping / 10, LEAST_DAMPING)
-        both = np.concatenate([best.points, self.trial])
-        variables = candidates(objective, both, best.gradient, lams)
-        point = best.points[served] if self.failures[index[served]] else self.trial[served]
-        left = min(max(best.loss[served] - objective.saturated, 0) / objective.null, 1)
-        self.wish = Wish(point, variables, self.damping * objective.curvature * max(left, 1e-30))
+        points, gradient = self.best[:, index]
+        both = np.concatenate([points, self.trial])
+        variables = candidates(objective, both, gradient, self.lams[index])
+        point = points[served] if row[FAILURES] else self.trial[served]
+        self.wish = Wish(point, variables, self.damping * objective.curvature_at(row[LOSS]))
+
+    def _lacks_a_variable(self) -> bool:
+        if self.model.covered.all():
+            return False
+        entry = self.objective.entry(self.best[1, self.open])
+        return bool((entry > self.lams[self.open, None])[:, ~self.model.covered].any())

@@ -7,83 +7,18 @@ gradients are, and they alone decide where the steps come to rest.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
 from hoerl.core.arrays import Array
 from hoerl.design.base import Design
 from hoerl.design.rows import Rows
-from hoerl.penalties.base import Regularizer
 from hoerl.penalties.separable import Separable
 from hoerl.solvers.hessians import ColumnHessian, GramHessian, Hessian, prefers_gram
-from hoerl.solvers.newton.objective import Objective, is_ridge
+from hoerl.solvers.newton.objective import Objective
 from hoerl.solvers.newton.passes import Anchor, take
-from hoerl.solvers.quadratic import Minimizer, Quadratic, minimizer_for
+from hoerl.solvers.newton.steps import Stepper, cholesky, inverted, stepper_for
 
-_LARGEST_COUPLED = 2500  # variables, beyond which classes are modelled one at a time
+_LARGEST_COUPLED = 4000  # variables, beyond which classes are modelled one at a time
 _LARGEST_GRAM = 12_000
-_WORTH_SHARING = 200  # variables, from which neighbouring values of lam share a ridge factor
-
-
-class _Penalized:
-    """Minimizes over the variables of a part. Each ``lam`` keeps its own factorization."""
-
-    def __init__(self, hessian: Hessian, regularizer: Regularizer, null: float) -> None:
-        self.hessian, self.regularizer, self.null = hessian, regularizer, null
-        self.kept: dict[float, Minimizer] = {}
-
-    def step(
-        self, coef: Array, gradient: Array, lams: Array, starts: Array, tolerances: Array
-    ) -> tuple[Array, Array]:
-        """Return the minimizers, (L, s), and the gradients that the model has there."""
-        kept, hessian = self.kept, self.hessian
-        self.kept = {lam: kept.get(lam) or minimizer_for(hessian, self.regularizer) for lam in lams}
-        linear, found = hessian.times(coef.T).T - gradient, np.empty_like(coef)
-        constants = self.null + np.abs(np.einsum("ls,ls->l", linear, starts)) / 2
-        for i, lam in enumerate(lams):
-            quadratic = Quadratic(hessian, linear[i, :, None], constants[i])
-            minimizer, start = self.kept[lam], starts[i, :, None]
-            found[i] = minimizer.solve(quadratic, lams[i : i + 1], start, tolerances[i]).ravel()
-        return found, hessian.times(found.T).T - linear
-
-
-class _Ridge:
-    """The same for a quadratic penalty, by Cholesky factors."""
-
-    def __init__(self, gram: Array, l2: Array, shares: bool) -> None:
-        self.gram, self.l2, self.shares = gram, l2, shares
-        self.factors: dict[float, Array] = {}
-
-    def step(
-        self, coef: Array, gradient: Array, lams: Array, starts: Array, tolerances: Array
-    ) -> tuple[Array, Array]:
-        ridge, factored = lams[:, None] * self.l2, lams
-        if self.shares:
-            middle = lams[len(lams) // 2]
-            near = [lam for lam in self.factors if lams[-1] / 1.3 <= lam <= lams[0] * 1.3]
-            factored = np.full(len(lams), near[0] if near else middle)
-        kept = self.factors
-        self.factors = {lam: kept[lam] if lam in kept else self._factor(lam) for lam in {*factored}}
-        found, slopes = coef.copy(), gradient + ridge * coef
-        for lam, factor in self.factors.items():
-            own = factored == lam
-            found[own] -= linalg.lapack.dpotrs(factor, slopes[own].T, lower=True)[0].T
-        return found, -ridge * found
-
-    def _factor(self, lam: float) -> Array:
-        return cholesky(self.gram, lam * self.l2)
-
-
-def cholesky(gram: Array, ridge: Array) -> Array:
-    """Return the lower factor of gram + diag(ridge), with whatever jitter rounding demands."""
-    diagonal = np.abs(gram.diagonal()) + ridge
-    diagonal[diagonal == 0] = 1.0
-    for jitter in 10.0 ** np.arange(-13, 4, 2):
-        system = gram.copy().T
-        np.fill_diagonal(system, diagonal * (1 + jitter))
-        factor, failed = linalg.lapack.dpotrf(system, lower=True, overwrite_a=True, clean=False)
-        if not failed:
-            break
-    return factor
 
 
 @dataclass
@@ -103,21 +38,29 @@ class _Part:
     variables: Array
     inverse: Array
     means: Array
-    solver: _Penalized | _Ridge | None
+    solver: Stepper | None
 
 
 class Model:
-    """Second derivatives in some of the m K coefficients; steps leave the others at zero."""
+    """Second derivatives in some of the m K coefficients; steps leave the others at zero.
 
-    def __init__(self, objective: Objective, variables: Array, parts: list[_Part]) -> None:
-        self.objective, self.parts = objective, parts
+    Attributes
+    ----------
+    price : float
+        Of a new one, in evaluations of one point.
+    """
+
+    def __init__(
+        self, objective: Objective, variables: Array, parts: list[_Part], price: float
+    ) -> None:
+        self.objective, self.parts, self.price = objective, parts, price
         self.covered = np.zeros(len(objective.columns) * objective.problem.outputs, dtype=bool)
         self.covered[variables] = True
 
     @classmethod
     def from_gram(cls, objective: Objective, anchor: Anchor, gram: Array) -> "Model":
         part = _gram_part(objective, anchor, gram, np.arange(len(anchor.level)), anchor.variables)
-        return cls(objective, anchor.variables, [part])
+        return cls(objective, anchor.variables, [part], _gram_price(objective, len(gram)))
 
     @classmethod
     def by_output(cls, objective: Objective, anchor: Anchor, rows: Rows) -> "Model":
@@ -129,7 +72,12 @@ class Model:
             own = outputs == k
             design = take(block.design, features[own])
             parts.append(_column_part(objective, design, weights[:, k], k, anchor.variables[own]))
-        return cls(objective, anchor.variables, parts)
+        return cls(objective, anchor.variables, parts, 0.0)  # each step costs more than this did
+
+    def effective_df(self, counts: Array, lams: Array) -> Array:
+        """Return the trace of this model's hat matrix, from the coefficients in use."""
+        lost = sum(part.solver.shrinkage(lams) for part in self.parts if part.solver is not None)
+        return np.maximum(counts - lost, 0)
 
     def step(
         self, points: Array, gradient: Array, lams: Array, starts: Array, tolerances: Array
@@ -155,6 +103,14 @@ class Model:
         return found.reshape(shape), expected.reshape(shape)
 
 
+def _gram_price(objective: Objective, size: int) -> float:
+    n, outputs = objective.problem.rows.shape[0], objective.problem.outputs
+    if objective.problem.rows.is_sparse:
+        return 4.0
+    gram = n * size * (size + 100) + size**3 + 2e7
+    return gram / (n * outputs * (6 * len(objective.columns) + 300) + 4 * size**2 + 1e6)
+
+
 def forms_gram(objective: Objective, rows: Rows, variables: Array) -> bool:
     """Say whether to form the whole Hessian of some variables."""
     size, outputs = len(variables), objective.problem.outputs
@@ -177,17 +133,13 @@ def _tall(n: int, size: int) -> bool:
     return size <= min(max(1000, 2 * n), _LARGEST_GRAM)
 
 
-def _solver(objective: Objective, hessian: Hessian, variables: Array) -> _Penalized | _Ridge | None:
+def _stepper(objective: Objective, hessian: Hessian, variables: Array) -> Stepper | None:
     if not len(variables):
         return None
     regularizer = objective.regularizer
     if len(variables) < len(regularizer.required):
         regularizer = regularizer.take(variables)
-    if isinstance(hessian, GramHessian) and is_ridge(regularizer):
-        assert isinstance(regularizer, Separable)
-        size, n = len(variables), objective.problem.rows.shape[0]
-        return _Ridge(hessian.matrix, regularizer.l2, size > _WORTH_SHARING and size**2 > 30 * n)
-    return _Penalized(hessian, regularizer, objective.null)
+    return stepper_for(hessian, regularizer, objective.null, objective.problem.rows.shape[0])
 
 
 def _gram_part(
@@ -202,7 +154,7 @@ def _gram_part(
         corner = gram[:count, :count]
         if objective.loss.shift_invariant:  # no gradient pulls along the flat direction
             corner = corner + corner.trace() / count**2
-        root = linalg.lapack.dtrtri(np.tril(cholesky(corner, np.zeros(count))), lower=True)[0]
+        root = inverted(cholesky(corner))
         shares = root @ gram[:count, count:]
         inverse, means, matrix = root.T @ root, root.T @ shares, matrix - shares.T @ shares
         # A shared Gram matrix is centred for another fold.
@@ -210,7 +162,7 @@ def _gram_part(
     matrix = matrix * (gain / objective.weight)
     matrix *= gain[:, None]
     np.fill_diagonal(matrix, np.abs(matrix.diagonal()))
-    solver = _solver(objective, GramHessian(matrix), variables)
+    solver = _stepper(objective, GramHessian(matrix), variables)
     return _Part(outputs, variables, inverse * objective.weight, means * gain, solver)
 
 
@@ -227,5 +179,5 @@ def _column_part(
         hessian = GramHessian(hessian.block(np.arange(len(variables))))
     inverse = np.array([[objective.has_intercept / total]])
     means = (center - scaling.center) * scaling.gain
-    solver = _solver(objective, hessian, variables)
+    solver = _stepper(objective, hessian, variables)
     return _Part(np.array([output]), variables, inverse, means[None], solver)

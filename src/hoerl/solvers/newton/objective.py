@@ -6,7 +6,7 @@ from typing import NamedTuple, Self, cast
 
 import numpy as np
 
-from hoerl.core.arrays import EPS, Array
+from hoerl.core.arrays import Array
 from hoerl.losses.smooth import DifferentiableLoss
 from hoerl.penalties.base import Regularizer
 from hoerl.penalties.separable import Separable
@@ -23,10 +23,6 @@ class Evaluation(NamedTuple):
 
     def at(self, index: Array | slice) -> "Evaluation":
         return Evaluation(*(part[index] for part in self))
-
-    def assign(self, index: Array, other: "Evaluation") -> None:
-        for part, new in zip(self, other, strict=True):
-            part[index] = new
 
 
 @dataclass
@@ -80,14 +76,22 @@ class Objective:
         """What there is to explain. Where that is nothing, a floor keeps rounding out of gaps."""
         unitless = self.loss.likelihood or self.loss.classifies
         floor = 1e-8 * abs(self.saturated) + (1e-20 if unitless else 1e-290)
+        floor += 0 if unitless else 1e-16 * float(self.intercept @ self.intercept)
         return max(self.null_loss - self.saturated, floor)
+
+    @property
+    def explained(self) -> bool:
+        """Whether the intercepts leave nothing but rounding."""
+        return self.null > self.null_loss - self.saturated
 
     @cached_property
     def curvature(self) -> float:
         """That of a parabola with the null model's slope and height: positive for any loss."""
-        return (
-            self.squared_slope / (2 * self.null) if self.squared_slope > EPS * self.null**2 else 1
-        )
+        return 1.0 if self.explained else self.squared_slope / (2 * self.null) or 1.0
+
+    def curvature_at(self, loss: float) -> float:
+        """Return the same where the loss has fallen this far, as it flattens on the way down."""
+        return self.curvature * min(max((loss - self.saturated) / self.null, 1e-30), 1)
 
     @cached_property
     def units(self) -> Array:
@@ -105,6 +109,13 @@ class Objective:
         point = np.zeros((1, 1 + len(self.columns), self.problem.outputs))
         point[0, 0] = self.intercept
         return point
+
+    def feasible(self, points: Array) -> Array:
+        """Return the nearest points within the penalty's bounds."""
+        if not (len(self.columns) and isinstance(box := self.regularizer, Separable)):
+            return points
+        coef = np.clip(flat(points)[..., 0], box.lower, box.upper)
+        return np.concatenate([points[:, :1], coef.reshape(points[:, 1:].shape)], axis=1)
 
     def penalty(self, points: Array, lams: Array) -> Array:
         return self.regularizer.value(flat(points), lams) if len(self.columns) else 0 * lams
@@ -152,10 +163,3 @@ class Objective:
 def flat(points: Array) -> Array:
     """Return the coefficients of points as a regularizer sees them, with shape (L, m K, 1)."""
     return points[:, 1:].reshape(len(points), -1, 1)
-
-
-def is_ridge(regularizer: Regularizer) -> bool:
-    """Say whether a penalty is a plain quadratic."""
-    return isinstance(regularizer, Separable) and not (
-        regularizer.l1.any() or np.isfinite([regularizer.lower, regularizer.upper]).any()
-    )

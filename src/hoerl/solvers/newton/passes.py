@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from hoerl.core.arrays import Array
+from hoerl.core.parallel import thread_map
 from hoerl.design.base import Design
 from hoerl.design.dense import DenseDesign
 from hoerl.design.rows import NEVER_HELD_OUT, Block, Rows
@@ -49,6 +50,11 @@ class Anchor:
         center, held_out = objective.scaling.center, objective.problem.held_out
         return cls(coef[0], level[0], variables, center, damping, held_out)
 
+    @property
+    def outputs(self) -> Array:
+        """The column of f that each intercept, and then each variable, acts on."""
+        return np.append(np.arange(len(self.level)), self.variables % len(self.level))
+
     def hessian(self, loss: DifferentiableLoss, block: Block) -> Hessian:
         """Return the damped second derivative in f."""
         weights = block.training_weights(self.held_out)
@@ -60,8 +66,7 @@ class Anchor:
     def gram(self, loss: DifferentiableLoss, block: Block) -> Array:
         """Return the second derivative in the K intercepts and then the variables."""
         count, hessian = len(self.level), self.hessian(loss, block)
-        features, outputs = np.divmod(self.variables, count)
-        outputs = np.r_[np.arange(count), outputs]
+        features, outputs = self.variables // count, self.outputs
         gram = np.zeros((len(outputs), len(outputs))) if count > 1 else None
         for k in range(count):
             own = features[outputs[count:] == k]
@@ -71,13 +76,14 @@ class Anchor:
             else:
                 gram[np.ix_(outputs == k, outputs == k)] = part
         assert gram is not None
-        for factor in hessian.factors(partial(self._dense, block.design, features), outputs):
+        for factor in hessian.factors(partial(self.columns, block.design), outputs):
             gram -= factor.T @ factor
         return gram
 
-    def _dense(self, design: Design, features: Array, rows: Array | slice) -> Array:
+    def columns(self, design: Design, rows: Array | slice) -> Array:
         """Return some rows of the intercepts' columns and the variables', centred."""
-        count, (distinct, place) = len(self.level), np.unique(features, return_inverse=True)
+        count, features = len(self.level), self.variables // len(self.level)
+        distinct, place = np.unique(features, return_inverse=True)
         values = take(design.rows(rows), distinct).dense()
         x = np.ones((len(values), count + len(features)))
         np.subtract(values[:, place] if count > 1 else values, self.center[features], x[:, count:])
@@ -143,7 +149,7 @@ def _summarize(
         products = block.design.transpose_times(slopes.T) if width else np.empty((0, len(slopes)))
         sums = slopes.sum(axis=1)
     dispersion = np.full(length, np.inf) if dispersion is None else dispersion
-    return value, dispersion, sums, products, [anchor.gram(loss, block) for anchor in anchors]
+    return value, dispersion, sums, products, _grams(loss, anchors, block)
 
 
 def _gram_by_fold(
@@ -173,14 +179,14 @@ def evaluate(
     stored = width if rows.in_memory and isinstance(rows.whole().design, DenseDesign) else 0
     width = max(stored // 2, 4 * length * outputs)
     totals = rows.sum(summarize) if anchors else _sum(rows, loss, summarize, width)
-    value, dispersion, sums, products, grams = totals
+    value, dispersion, sums, products, matrices = totals
     gradient = np.vstack([sums, products]).reshape(-1, length, outputs).transpose(1, 0, 2)
     evaluations, stop = [], 0
     for objective, own in zip(objectives, points, strict=True):
         part, stop, weight = slice(stop, stop + len(own)), stop + len(own), objective.weight
         slope = _standardized(objective, np.divide(gradient[part], weight, order="C"))
         evaluations.append(Evaluation(own, slope, value[part] / weight, dispersion[part] / weight))
-    return evaluations, grams
+    return evaluations, matrices
 
 
 def _standardized(objective: Objective, gradient: Array) -> Array:
@@ -191,16 +197,21 @@ def _standardized(objective: Objective, gradient: Array) -> Array:
     return gradient
 
 
-def gram(rows: Rows, loss: DifferentiableLoss, anchor: Anchor) -> Array:
-    """Return one anchor's Gram matrix."""
-    return rows.sum(partial(anchor.gram, loss))
+def _grams(loss: DifferentiableLoss, anchors: list[Anchor], block: Block) -> list[Array]:
+    work = len(block) * sum(len(anchor.variables) ** 2 for anchor in anchors)
+    return thread_map(lambda anchor: anchor.gram(loss, block), anchors, work)
+
+
+def grams(rows: Rows, loss: DifferentiableLoss, anchors: list[Anchor]) -> list[Array]:
+    """Return each anchor's Gram matrix."""
+    return rows.sum(partial(_grams, loss, anchors))
 
 
 def shared_grams(rows: Rows, objectives: Sequence[Objective], anchor: Anchor) -> list[Array]:
     """Return each objective's Gram matrix at one anchor, for the price of one."""
     loss, anchor = objectives[0].loss, replace(anchor, held_out=None)
     if not loss.separable:
-        whole = gram(rows, loss, anchor) / rows.whole().weights.sum()
+        whole = grams(rows, loss, [anchor])[0] / rows.whole().weights.sum()
         return [whole * objective.weight for objective in objectives]
     parts = rows.sum(partial(_gram_by_fold, loss, anchor, rows.folds))
     total = sum(parts[1:], parts[0])

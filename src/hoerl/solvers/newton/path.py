@@ -1,20 +1,25 @@
 """The path of a smooth loss: on every feature if the data are tall, by working sets if wide."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from hoerl.core import progress
 from hoerl.core.arrays import Array
-from hoerl.design.rows import MemoryRows
+from hoerl.design.rows import Block, MemoryRows
 from hoerl.penalties.separable import Separable
 from hoerl.solvers.least_squares import ridge_grid
 from hoerl.solvers.newton import passes
+from hoerl.solvers.newton.influence import Influence
 from hoerl.solvers.newton.objective import Objective
+from hoerl.solvers.newton.separation import refuse_separation
+from hoerl.solvers.newton.steps import is_ridge
 from hoerl.solvers.newton.walk import Trail, Walk, null_models
 from hoerl.solvers.problem import PathSolver, Problem, Solution, selecting_grid
 from hoerl.solvers.working_set import Restricted, WorkingSets
+
+_EXACT_DF = 2e9  # operations; beyond, a ridge's degrees of freedom are by the latest model
 
 
 class _AllFeatures:
@@ -33,8 +38,8 @@ class _AllFeatures:
         # Required features may be penalized, so refit them at the top.
         for _ in range(2 * objective.regularizer.required.any()):
             walk.solve(np.array([top]))
-            top = max(objective.entry(walk.trails[0].gradient[-1:]).max(), 1e-150)
-        return float(objective.entry(walk.trails[0].gradient[-1:]).max())
+            top = max(objective.entry(walk.trails[0].fits.gradient[-1:]).max(), 1e-150)
+        return float(objective.entry(walk.trails[0].fits.gradient[-1:]).max())
 
     def solve(self, lams: Array) -> list[Solution]:
         return self.walk.solve(lams, progress.advance)
@@ -67,7 +72,7 @@ class NewtonPath(PathSolver):
     def __init__(self, problems: Sequence[Problem], tol: float) -> None:
         super().__init__(problems, tol)
         problems[0].rows.parts(diagonal=True)
-        self.nulls = null_models(problems)
+        self.nulls, self.has_optimum = null_models(problems), False
         self.driver: _AllFeatures | WorkingSets
         if _uses_all_features(problems[0]):
             self.driver = _AllFeatures(self.nulls, tol)
@@ -83,10 +88,29 @@ class NewtonPath(PathSolver):
         regularizer = problem.regularizer
         if isinstance(regularizer, Separable) and not regularizer.l1.any():
             return ridge_grid(problem.scaling.norm**2 * self.nulls[0].curvature, regularizer.l2)
-        return selecting_grid(self.driver.top, problem.rows.shape)
+        return selecting_grid(0.0 if self.nulls[0].explained else self.driver.top, problem.rows.shape)
 
     def solve(self, lams: Array) -> list[Solution]:
-        return self.driver.solve(lams)
+        solutions, null = self.driver.solve(lams), self.nulls[0]
+        # Whether an optimum exists is the same at every positive lam.
+        if len(lams) and (lams[-1] == 0 or not self.has_optimum):
+            refuse_separation(null, solutions[0].at([-1]).trimmed())
+            self.has_optimum = True
+        problem, (n, p) = null.problem, null.problem.rows.shape
+        if problem.held_out is None and problem.rows.in_memory and is_ridge(problem.regularizer):
+            work = (n + p) * (p * problem.outputs) ** 2 * len(lams) ** 1.5
+            if work < _EXACT_DF:
+                solutions[0].df = self.effective_df(solutions[0])
+        return solutions
+
+    def effective_df(self, solution: Solution) -> Array:
+        regularizer = self.problems[0].regularizer
+        if isinstance(regularizer, Separable) and regularizer.l2.any():
+            return Influence(self.nulls[0], solution).df()
+        return solution.df
+
+    def leave_one_out(self, solution: Solution) -> Callable[[Block], Array]:
+        return Influence(self.nulls[0], solution).left_out
 
 
 def _uses_all_features(problem: Problem) -> bool:

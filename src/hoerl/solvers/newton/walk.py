@@ -1,7 +1,8 @@
 """Several problems going down a path in step, so that each pass over the rows serves them all."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from itertools import permutations
 
 import numpy as np
 
@@ -9,15 +10,17 @@ from hoerl.core.arrays import Array
 from hoerl.core.parallel import checkpoint, thread_map
 from hoerl.design.rows import Rows
 from hoerl.solvers.newton import passes
-from hoerl.solvers.newton.descent import LEAST_DAMPING, Descent, candidates, gram_price
+from hoerl.solvers.newton.descent import LEAST_DAMPING, Descent, candidates
+from hoerl.solvers.newton.ledger import LOSS
 from hoerl.solvers.newton.models import Model, forms_gram
-from hoerl.solvers.newton.objective import Objective
+from hoerl.solvers.newton.objective import Evaluation, Objective
 from hoerl.solvers.newton.passes import Anchor
 from hoerl.solvers.problem import Problem, Solution
 
-_LARGEST_BATCH = 10
-_WIDEST_RATIO = 3.0  # of the values of lam in a batch
-_REMEMBERED = 24
+_LARGEST_BATCH = 24
+_BATCH_VALUES = 4e5  # coefficients in the points of one batch, of which a descent keeps 20 copies
+_FARTHEST = 0.25  # the ratio of two values of lam that one step should not exceed
+_REMEMBERED = 48
 
 
 @dataclass
@@ -28,40 +31,53 @@ class Trail:
     ----------
     lams : ndarray of shape (L,)
         Decreasing.
-    points, gradient : ndarray of shape (L, 1 + m, K)
+    fits : Evaluation
+        At those values.
     """
 
     objective: Objective
     lams: Array
-    points: Array
-    gradient: Array = field(default_factory=lambda: np.empty(0))
+    fits: Evaluation
     model: Model | None = None
     damping: float = LEAST_DAMPING
 
     @classmethod
-    def at_null(cls, objective: Objective) -> "Trail":
-        return cls(objective, np.array([np.inf]), objective.null_point())
+    def through(cls, objective: Objective, lams: Array, points: Array) -> "Trail":
+        """Return a trail whose points the walk that takes it will evaluate."""
+        return cls(objective, lams, Evaluation(objective.feasible(points), *np.empty((3, 0))))
 
-    def foretell(self, lams: Array) -> tuple[Array, Array]:
-        """Return points and gradients, extrapolated in ``lam`` where the trail leads there.
+    @classmethod
+    def at_null(cls, objective: Objective) -> "Trail":
+        return cls.through(objective, np.array([np.inf]), objective.null_point())
+
+    def on(self, columns: Array, lams: Array) -> "Trail":
+        """Return the fits that lead to ``lams``, on other features."""
+        kept = sorted({*self.nodes(lams[:_LARGEST_BATCH]), *self.nodes(lams[:3])})
+        _, old, new = np.intersect1d(self.objective.columns, columns, True, return_indices=True)
+        points = np.zeros((len(kept), 1 + len(columns), self.objective.problem.outputs))
+        points[:, np.append(0, new + 1)] = self.fits.points[kept][:, np.append(0, old + 1)]
+        trail = Trail.through(self.objective.on(columns), self.lams[kept], points)
+        return replace(trail, damping=self.damping)
+
+    def foretell(self, lams: Array) -> tuple[Evaluation, Array]:
+        """Return the nearest fit, and points and gradients extrapolated in ``lam``.
 
         Both turn sharply where a feature enters, but together they still describe the loss well.
         A Newton step from them finds the turns without a pass over the rows.
         """
         nodes = self.nodes(lams)
-        known, shares = self.lams[nodes], np.ones((len(lams), len(nodes)))
-        for i in range(len(nodes)):
-            for other in np.delete(known, i):
-                shares[:, i] *= (lams - other) / (known[i] - other)
-        return np.tensordot(shares, self.points[nodes], 1), np.tensordot(
-            shares, self.gradient[nodes], 1
-        )
+        known, shares = self.lams[nodes].tolist(), np.ones((len(lams), len(nodes)))
+        for i, j in permutations(range(len(nodes)), 2):
+            shares[:, i] *= (lams - known[j]) / (known[i] - known[j])
+        both = np.array([self.fits.points[nodes], self.fits.gradient[nodes]])
+        guess = (shares @ both.reshape(2, len(nodes), -1)).reshape(2, len(lams), *both.shape[2:])
+        return self.fits.at(slice(nodes[0], nodes[0] + 1)), guess
 
     def nodes(self, lams: Array) -> list[int]:
         """Return the positions of up to three fits, spaced about as widely as they must reach."""
         nodes = [max(int((self.lams >= lams[0]).sum()) - 1, 0)]
         reach = self.lams[nodes[0]] - lams[-1]
-        while len(nodes) < 3 and 0 < reach < 0.8 * self.lams[nodes[0]]:
+        while len(nodes) < 3 and 0 < reach < np.inf:
             steps = self.lams[: nodes[-1]] - self.lams[nodes[-1]]
             fitting = np.flatnonzero((steps > reach / 4) & (steps < 4 * reach))
             if not len(fitting):
@@ -69,33 +85,27 @@ class Trail:
             nodes.append(int(fitting[np.abs(steps[fitting] - 0.7 * reach).argmin()]))
         return nodes
 
-    def on(self, columns: Array, lams: Array) -> "Trail":
-        """Return the fits that lead to ``lams``, on other features and without gradients."""
-        kept = sorted({*self.nodes(lams[:_LARGEST_BATCH]), *self.nodes(lams[:3])})
-        _, old, new = np.intersect1d(self.objective.columns, columns, True, return_indices=True)
-        points = np.zeros((len(kept), 1 + len(columns), self.points.shape[2]))
-        points[:, np.r_[0, new + 1]] = self.points[kept][:, np.r_[0, old + 1]]
-        return Trail(self.objective.on(columns), self.lams[kept], points, damping=self.damping)
-
     def extend(self, descent: Descent) -> None:
-        above = np.flatnonzero(self.lams > descent.lams[0])[-_REMEMBERED:]
+        room = min(_REMEMBERED, 3 + int(_BATCH_VALUES / descent.best[0, 0].size))
+        above = np.flatnonzero(self.lams > descent.lams[0])[-room:]
+        new = (*descent.best, descent.ledger[:, LOSS], np.full(len(descent.lams), np.inf))
         self.lams = np.concatenate([self.lams[above], descent.lams])
-        self.points = np.concatenate([self.points[above], descent.best.points])
-        self.gradient = np.concatenate([self.gradient[above], descent.best.gradient])
+        self.fits = Evaluation(*map(np.concatenate, zip(self.fits.at(above), new, strict=True)))
         self.model, self.damping = descent.model, max(descent.damping / 10, LEAST_DAMPING)
 
 
 class Walk:
     """Fits problems that share their rows and features, a batch of ``lam`` at a time."""
 
-    def __init__(self, rows: Rows, trails: Sequence[Trail], tol: float, batch: int = 3) -> None:
-        self.rows, self.trails, self.tol, self.batch = rows, trails, tol, batch
+    def __init__(self, rows: Rows, trails: Sequence[Trail], tol: float, batch: int = 5) -> None:
+        self.rows, self.trails, self.tol, self.batch = rows, trails, float(tol), batch
         self.objectives = [trail.objective for trail in trails]
-        evaluations, _ = passes.evaluate(rows, self.objectives, [trail.points for trail in trails])
+        evaluations, _ = passes.evaluate(rows, self.objectives, [t.fits.points for t in trails])
         for trail, evaluation in zip(trails, evaluations, strict=True):
-            trail.gradient = evaluation.gradient
+            trail.fits = evaluation
         self.waste = np.inf  # evaluations that a fresher model might have saved
-        self.work = 2e3 * len(trails) * trails[0].points[0].size ** 2
+        self.size = trails[0].fits.points[0].size
+        self.work = len(trails) * self.size**3
 
     def solve(
         self, lams: Array, report: Callable[[int], None] = lambda fits: None
@@ -111,15 +121,14 @@ class Walk:
 
     def advance(self, lams: Array) -> list[Solution]:
         """Return each problem's fits at the first few of decreasing ``lams``."""
-        lams = lams[: self.batch]
-        lams = lams[lams * _WIDEST_RATIO >= lams[0]]
-        guesses = [trail.foretell(lams) for trail in self.trails]
+        lams = lams[: self._length(lams)]
+        known, guesses = zip(*(trail.foretell(lams) for trail in self.trails), strict=True)
         self._renew_models(lams, guesses)
 
-        def begin(index: int) -> Descent:
-            trail = self.trails[index]
+        def begin(i: int) -> Descent:
+            trail = self.trails[i]
             assert trail.model is not None
-            return Descent(trail.model, lams, *guesses[index], self.tol, trail.damping)
+            return Descent(trail.model, lams, known[i], guesses[i], self.tol, trail.damping)
 
         descents = thread_map(begin, range(len(self.trails)), self.work)
         while running := [descent for descent in descents if len(descent.open)]:
@@ -128,29 +137,46 @@ class Walk:
         for trail, descent in zip(self.trails, descents, strict=True):
             trail.extend(descent)
         self._adapt(descents)
-        return [d.objective.solution(d.best.points, lams, d.best.loss, d.gap) for d in descents]
+        return [descent.solution() for descent in descents]
+
+    def _length(self, lams: Array) -> int:
+        """Return how many values to take at once. The last few are not left to themselves."""
+        batch = min(self.batch, 1 + int(_BATCH_VALUES / self.size))
+        if not self.objectives[0].problem.regularizer.convex:
+            return 1  # each stationary point is to be reached from the one before
+        count = len(lams) if len(lams) <= 1.3 * batch else batch
+        return int((lams[:count] >= lams[0] * _FARTHEST ** (1 + batch / 12)).sum())
 
     def _adapt(self, descents: list[Descent]) -> None:
         points = len(descents) * len(descents[0].lams)
-        evaluations = sum(descent.evaluations for descent in descents)
-        self.waste += max(evaluations - 2.5 * points, 0)
-        if evaluations > 9 * points:
+        effort = sum(descent.evaluations for descent in descents) / points
+        self.waste += max(effort - 2.5, 0) * points
+        if not descents[0].model.price:  # nothing is saved by sharing it
+            self.batch = 1
+        elif effort > 8:
             self.batch = max(self.batch * 2 // 3, 1)
-        elif evaluations < 6 * points:
-            self.batch = min(self.batch + 3, _LARGEST_BATCH)
+        elif effort < 6:
+            most = _LARGEST_BATCH if effort < 4 else 10
+            self.batch = min(self.batch + 5, most)
 
-    def _renew_models(self, lams: Array, guesses: list[tuple[Array, Array]]) -> None:
+    def _renew_models(self, lams: Array, guesses: Sequence[Array]) -> None:
         """Take new Hessians in the middle of the batch, once the old have wasted their price."""
         pairs = zip(self.objectives, guesses, strict=True)
-        wanted = [candidates(objective, *guess, lams) for objective, guess in pairs]
-        first, variables = self.objectives[0], np.unique(np.concatenate(wanted))
+        wanted = [candidates(objective, guess[0], guess[1], lams) for objective, guess in pairs]
         models = zip((trail.model for trail in self.trails), wanted, strict=True)
-        covered = all(model is not None and model.covered[own].all() for model, own in models)
-        if covered and self.waste < gram_price(first, len(variables)):
+        if all(
+            m is not None and self.waste < m.price and m.covered[own].all() for m, own in models
+        ):
             return
         self.waste, middle = 0.0, len(lams) // 2
+        first, variables = self.objectives[0], np.unique(np.concatenate(wanted))
         anchors = [
-            Anchor.of(t.objective, guess[0][middle], own, t.damping * t.objective.curvature)
+            Anchor.of(
+                t.objective,
+                guess[0, middle],
+                own,
+                t.damping * t.objective.curvature_at(t.fits.loss[-1]),
+            )
             for t, guess, own in zip(self.trails, guesses, wanted, strict=True)
         ]
         if len(anchors) > 1 and forms_gram(first, self.rows, variables):
@@ -165,7 +191,7 @@ class Walk:
     def _model(self, objective: Objective, anchor: Anchor) -> Model:
         if forms_gram(objective, self.rows, anchor.variables):
             return Model.from_gram(
-                objective, anchor, passes.gram(self.rows, objective.loss, anchor)
+                objective, anchor, passes.grams(self.rows, objective.loss, [anchor])[0]
             )
         return Model.by_output(objective, anchor, self.rows)
 
@@ -198,7 +224,9 @@ def null_models(problems: Sequence[Problem]) -> list[Objective]:
     if not objectives[0].has_intercept:
         return objectives
     walk = Walk(problems[0].rows, [Trail.at_null(objective) for objective in objectives], 1e-10)
-    if all(np.abs(t.gradient * t.objective.units).max() < 1e-13 for t in walk.trails):
+    if all(np.abs(t.fits.gradient * t.objective.units).max() < 1e-13 for t in walk.trails):
         return objectives
     walk.advance(np.ones(1))
-    return passes.measured([replace(t.objective, intercept=t.points[-1, 0]) for t in walk.trails])
+    return passes.measured(
+        [replace(t.objective, intercept=t.fits.points[-1, 0]) for t in walk.trails]
+    )

@@ -1,0 +1,82 @@
+"""Telling a fit that is nearly optimal from one that has no optimum to be near."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hoerl.core.arrays import Array
+from hoerl.design.rows import Block
+from hoerl.penalties.separable import Separable
+from hoerl.solvers.newton import passes
+from hoerl.solvers.newton.influence import Curvature
+from hoerl.solvers.newton.objective import Objective
+from hoerl.solvers.problem import Solution
+
+_LARGEST_TESTED = 2000  # unpenalized coefficients for which a Newton step is taken
+_LONG = 0.05  # in f: at an optimum a Newton step is far shorter, and in a tail it is about 1
+_STRIDES = 10  # so many steps overshoot an optimum
+
+
+def refuse_separation(null: Objective, fit: Solution) -> None:
+    """Raise if the loss falls for ever along the unpenalized coefficients of one fit."""
+    objective = null.on(fit.columns)
+    if not len(fit.columns) or null.explained or null.null < 1e-12:
+        return
+    coef = fit.coef * objective.scaling.scale[:, None]
+    free = _unpenalized(objective, coef.ravel(), fit.lam[0])
+    if not free.any():
+        return
+    level = fit.intercept + objective.scaling.center @ fit.coef
+    point = np.concatenate([level[:, None], coef], axis=1)
+    if _escapes(objective, point, free):
+        what = "classes" if objective.loss.classifies else "rows (such as a group of zero counts)"
+        remedy = "Use lam > 0" if fit.lam[0] == 0 else "Give those columns a penalty weight above 0"
+        raise ValueError(
+            f"Separation: unpenalized features separate the {what}, so the loss keeps falling as "
+            f"their coefficients grow and no optimum exists. {remedy}."
+        )
+
+
+def _unpenalized(objective: Objective, coef: Array, lam: float) -> Array:
+    penalty = objective.regularizer
+    if not isinstance(penalty, Separable):
+        return (penalty.required | (lam == 0)) & (coef != 0)
+    unbounded = np.where(coef > 0, penalty.upper == np.inf, penalty.lower == -np.inf)
+    inside = ~np.isclose(coef, penalty.lower, atol=0) & ~np.isclose(coef, penalty.upper, atol=0)
+    return (lam * (penalty.l1 + penalty.l2) == 0) & unbounded & inside & (coef != 0)
+
+
+def _escapes(objective: Objective, point: Array, free: Array) -> bool:
+    """Try the fit's own direction, for complete separation, and then a Newton step from it."""
+    count, columns = point.shape[2], objective.columns
+    rows = objective.problem.rows
+    if len(columns) < rows.shape[1]:
+        rows = rows.with_design(lambda design: design.take(columns))
+
+    def extremes(direction: Array, limit: float) -> Array:
+        """Count the rows whose loss rises in the end, and those that escape by ``limit``."""
+        loss, held_out, raw = objective.loss, objective.problem.held_out, objective.raw(direction)
+
+        def tally(block: Block) -> Array:
+            kept = np.flatnonzero(block.training_weights(held_out))
+            f = passes.predict(replace(block, offset=None), *raw)[0]
+            escapes = loss.escapes(block.y[kept], f[kept])
+            return np.array([(escapes < 0).sum(), (escapes > limit).sum()])
+
+        return rows.sum(tally)
+
+    movable = np.append(np.full(count, True), free)
+    rising, escaping = extremes(point * movable.reshape(point.shape), 1.0)
+    if (escaping and not rising) or free.sum() > _LARGEST_TESTED:
+        return bool(escaping and not rising)
+    anchor = passes.Anchor.of(objective, point[0], np.flatnonzero(free), 0.0)
+    (here,), (gram,) = passes.evaluate(rows, [objective], [point], [anchor])
+    root = Curvature.of(objective, anchor, gram, np.zeros(free.sum())).root
+    scale = np.append(np.ones(count), np.repeat(objective.scaling.scale, count)[free])
+    step = np.zeros(point.size)
+    step[movable] = (root * scale).T @ ((root * scale) @ here.gradient.ravel()[movable])
+    step = -objective.weight * step.reshape(point.shape)
+    if not extremes(step, _LONG)[1]:
+        return False
+    (beyond,), _ = passes.evaluate(rows, [objective], [point + _STRIDES * step])
+    return bool(beyond.loss[0] <= here.loss[0] + 1e-12 * objective.null)
