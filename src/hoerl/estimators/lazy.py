@@ -70,3 +70,15 @@ def accuracy(model: Any, X: Any, y: Any, weights: Any) -> float:
 
     right, total = _total(summarize, X, y, weights)
     return float(right / total)
+
+
+def log_likelihood(model: Any, X: Any, weights: Any) -> float:
+    """Return the total log density, with positive weights scaled to average 1, from one pass."""
+
+    def summarize(part: Part) -> tuple[float, float, int]:
+        weights = checked_weights(part.weights, part.rows)
+        used = weights > 0
+        return weights[used] @ model.score_samples(part.X)[used], weights.sum(), used.sum()
+
+    logs, total, count = _total(summarize, X, None, weights)
+    return float(logs / total * count)
