@@ -8,9 +8,9 @@ from hoerl.core.arrays import Array
 from hoerl.core.grammar import resolve
 from hoerl.design.sample import Sample
 from hoerl.design.streaming.partitions import is_dask
-from hoerl.estimators.base import Supervised
 from hoerl.estimators.intervals import Intervals
 from hoerl.estimators.lazy import by_partition, explained_variance
+from hoerl.estimators.survival import Surviving
 from hoerl.losses import Loss
 
 
@@ -57,7 +57,7 @@ class BaseRegressor(RegressorMixin, Intervals):
         return predictions, self._shaped(self.fit_.standard_error(self._table(X)))
 
 
-class Regressor(BaseRegressor, Supervised):
+class Regressor(Surviving, BaseRegressor):
     """Minimize sum_i w_i loss(y_i, f(x_i)) / sum_i w_i + lam * penalty(f), and tune ``lam``.
 
     Parameters
@@ -162,4 +162,4 @@ class Regressor(BaseRegressor, Supervised):
         return self
 
     def _learn_response(self, sample: Sample) -> None:
-        self.flat_ = sample.flat
+        self.flat_ = sample.flat or not sample.loss.separable  # time and event are one response

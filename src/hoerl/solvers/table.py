@@ -74,6 +74,11 @@ def _is_small(problem: Problem) -> bool:
     return problem.rows.shape[0] * problem.features <= 500_000
 
 
+def _is_wide(problem: Problem) -> bool:
+    rows, (n, p) = problem.rows, problem.rows.shape
+    return rows.in_memory and p > 1.3 * n + 50 and n <= (1000 if rows.is_sparse else 8000)
+
+
 def _ridge(solver: str, code: str) -> Route:
     tunings = ("loo", "cv", "gcv", "reml", *CRITERIA)
     return Route(solver, f"ridge:{code}", ("quadratic",), ("ridge",), tunings, _can_factorize)
@@ -95,6 +100,7 @@ def _after_pilots(route: Route, problems: list[Problem], tol: float) -> PathSolv
 
 
 _DIFFERENTIABLE, _PROXIMABLE = ("quadratic", "root", "smooth"), ("ridge", "lasso", "group")
+_ONE_STEP = ("cv", "loo", *CRITERIA)
 
 # "auto" takes the first route that fits and suits.
 _DIRECT = (
@@ -104,7 +110,9 @@ _DIRECT = (
     _ridge("svd", "SVDRidge"),
     Route("active_set", "least_squares:LeastSquaresPath", ("quadratic",), ("ridge", "lasso")),
     Route("auto", "least_squares:LeastSquaresPath", ("quadratic",), ("group", "concave")),
-    Route("newton", "newton.path:NewtonPath", ("smooth",), ("ridge", "lasso", "group", "concave")),
+    Route("newton", "newton.row_space:RowSpacePath", ("smooth",), ("ridge",), _ONE_STEP, _is_wide),
+    Route("newton", "newton.path:NewtonPath", ("smooth",), ("ridge", "lasso"), _ONE_STEP),
+    Route("newton", "newton.path:NewtonPath", ("smooth",), ("group", "concave")),
     Route("auto", "kinked.path:KinkedPath", ("kinked",), ("ridge", "lasso"), suits=_is_small),
     Route("auto", "kinked.path:KinkedPath", ("kinked",), _PROXIMABLE, frugal=True),
     _generalized(lambda problem: problem.features <= _LARGEST_FACTORIZED, frugal=False),

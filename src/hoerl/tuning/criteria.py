@@ -4,6 +4,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from hoerl.core.arrays import Array
+from hoerl.losses.smooth import DifferentiableLoss
+from hoerl.solvers.problem import Problem
 
 _TINY = 1e-300
 
@@ -19,14 +21,17 @@ def reml(objective: Array, log_determinant: Array, n: int, free: int, outputs: i
     return outputs * ((n - free) * np.log(objective + _TINY) + log_determinant)
 
 
-def misfit(kind: str, loss: Array, n: int) -> Array:
-    """Return minus twice the log-likelihood of ``n`` observations with a mean ``loss``.
-
-    Smooth losses are log-likelihoods already. The others have a scale, which is profiled out.
-    """
-    if kind == "smooth":
-        return 2 * n * loss
-    return n * np.log(2 * loss + _TINY) * (1 if kind == "quadratic" else 2)
+def misfit(problem: Problem, mean_loss: Array) -> Array:
+    """Return minus twice the log-likelihood. An unknown scale is profiled out."""
+    loss, n = problem.loss, problem.rows.shape[0]
+    if isinstance(loss, DifferentiableLoss):
+        if loss.known_scale:
+            return 2 * n * mean_loss
+        least, weight = problem.rows.sum(
+            lambda block: (loss.total_saturated(block.y, block.weights), block.weights.sum())
+        )
+        mean_loss = np.maximum(mean_loss - least / weight, 0)
+    return n * np.log(2 * mean_loss + _TINY) * (1 if loss.kind in ("quadratic", "smooth") else 2)
 
 
 def information(criterion: str, misfit: Array, df: Array, shape: tuple[int, int]) -> Array:

@@ -151,7 +151,7 @@ class _Judge:
         df = solver.effective_df(solution) + intercept
         if self.method == "gcv":
             return criteria.gcv(solution.loss / responses, df, n)
-        misfit = criteria.misfit(problem.loss.kind, solution.loss, n)
+        misfit = criteria.misfit(problem, solution.loss)
         return criteria.information(self.method, misfit, df, problem.rows.shape)
 
 
