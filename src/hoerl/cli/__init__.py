@@ -23,7 +23,7 @@ COMMANDS: list[Callable[..., None]] = [
     selectors.trend,
 ]
 
-MISTAKE, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+MISTAKE, INTERRUPTED, BROKEN_PIPE = 2, 130, 1
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

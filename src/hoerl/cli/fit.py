@@ -32,13 +32,15 @@ class Model:
         str | None,
         option(
             "LOSS",
-            "squared, huber, 'quantile(tau=0.9)', poisson, gamma, logistic, hinge, cox, ... "
+            "squared, huber, 'quantile(tau=0.9)', poisson, gamma, sqrt, logistic, hinge, cox, ... "
             "Default: squared for a target of numbers, logistic for one of text.",
         ),
     ] = None
     penalty: Annotated[
         str | None,
-        option("PENALTY", "ridge (default), lasso, 'elastic_net(0.5)', group_lasso, scad, ..."),
+        option(
+            "PENALTY", "ridge (default), lasso, 'elastic_net(0.5)', group_lasso, scad, mcp, ..."
+        ),
     ] = None
     kernel: Annotated[
         str | None,
@@ -49,7 +51,9 @@ class Model:
     refit: Refit = None
     standardize: Standardize = None
     fit_intercept: FitIntercept = None
-    solver: Annotated[str | None, option("NAME", "Default: auto.")] = None
+    solver: Annotated[
+        str | None, option("NAME", "auto (default), cholesky, qr, svd, lars, ...")
+    ] = None
     class_weight: Annotated[str | None, option("WEIGHTS", "balanced, or by class: yes=5,no=1.")] = (
         None
     )

@@ -122,7 +122,8 @@ class Tuning:
     """Options that estimators share, under their names."""
 
     tuning: Annotated[
-        str | None, option("METHOD", "auto (default), cv, loo, gcv, reml, aic, bic or ebic.")
+        str | None,
+        option("METHOD", "auto (default), cv, loo, gcv, reml, aic, bic, ebic or pivotal."),
     ] = None
     cv: Annotated[
         str | None, option("K|COLUMN", "The number of folds, or a column of fold labels.")

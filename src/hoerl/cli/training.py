@@ -56,6 +56,7 @@ def train(
         y = _fit(model.set_params(**options), dataset, list(more_roles or {}))
     if tuning.fold_column is not None:
         model.cv = tuning.fold_column  # its labels are training data, which the file need not hold
+    model.feature_names_in_ = np.array(model.columns_.names, dtype=object)
     model.origin_ = replace(dataset.origin, command=output.context.obj)
     if output.output is not None:
         save(model, output.output)

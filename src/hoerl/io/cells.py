@@ -60,7 +60,7 @@ class Dialect:
         whole = f"(?:{self._grouped}|[0-9]+)" if self.thousands else "[0-9]+"
         point = f"[{self.decimal}]"
         return re.compile(
-            rf"\s*[+-]?(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?\d+)?\s*"
+            rf"\s*[+−-]?(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?\d+)?\s*"
         )
 
     def is_number(self, cell: str) -> bool:
@@ -69,7 +69,7 @@ class Dialect:
 
     def number_sql(self, cell: str) -> str:
         """Return SQL for the number in a text cell: NaN if missing, infinite if anything else."""
-        digits = cell if self.is_plain else f"trim({cell})"
+        digits = f"replace(trim({cell}), '−', '-')"
         if self.thousands:
             grouped = quoted(rf"[+-]?{self._grouped}(?:[{self.decimal}][0-9]*)?")
             joined = f"regexp_replace({digits}, {quoted(self._group_mark)}, '', 'g')"

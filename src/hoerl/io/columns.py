@@ -18,7 +18,8 @@ _FEW_LEVELS = 12  # up to here, "10 mg" and "20 mg" are doses to compare, not mi
 _PROBED_LEVELS = 1000
 _WHOLE = re.compile(r"-?\d+\.0+")
 _DECORATED = re.compile(
-    r"[-−–+(<>~=\"' ]*[$€£¥]? ?[-−]?\d+(?:[.,:'\s]\d+)*[\"')-]*\s?(?:[%$€£¥]|°?[^\W\d_]{1,4})?"
+    r"[-−–+(<>~=\"' ]*[$€£¥]? ?[-−]?\d+(?:[.,:'\s]\d+)*[\"')-]*"
+    r"(?:\s?[%$€£¥]|°?[^\W\d_]{1,4}[23]?|\s\D\S{0,11})?"
 )
 
 

@@ -114,7 +114,7 @@ def read_dataset(source: Source, selection: Selection) -> Dataset:
     total = len(columns[wanted[0]].values)
     if not total:
         raise ValueError(f"{source.label} has no rows.")
-    screening.refuse_totals(source, columns)
+    screening.refuse_totals(source, columns, declared)
 
     origin = Origin(total, notes=list(source.notes))
     origin.roles = {role: [source.names[c] for c in found] for role, found in roles.items()}

@@ -126,7 +126,7 @@ def _rebuild(manifest: dict[str, Any], arrays: list[Array]) -> Any:
     if kind is None:
         raise ValueError(f"{manifest['estimator']!r:.80} is not an estimator of hoerl")
     model = kind(**{name: decode(value, arrays) for name, value in manifest["options"].items()})
-    if not manifest["fitted"]:
+    if not {"fit_", "columns_"} <= manifest["fitted"].keys():
         raise ValueError("it holds no fit")
     for name, value in manifest["fitted"].items():
         if hasattr(kind, name):

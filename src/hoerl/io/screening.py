@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def refuse_respellings(source: Source, position: int, column: Column) -> None:
     """Refuse levels such as Yes and yes. They are not merged, since Aa and aa may be genotypes."""
     seen: dict[str, int] = {}
     for code, level in enumerate(column.levels):
-        first = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip(".\0"), code)
+        first = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), code)
         if first != code:
             rare, usual = sorted((first, code), key=lambda one: np.sum(column.values == one))
             raise source.mistake(
@@ -57,19 +57,19 @@ def refuse_respellings(source: Source, position: int, column: Column) -> None:
             )
 
 
-def refuse_totals(source: Source, columns: Mapping[int, Column]) -> None:
+def refuse_totals(source: Source, columns: Mapping[int, Column], declared: Collection[int]) -> None:
     """Refuse a last row that sums up the others, by its numbers or by its label."""
     numbers = [(c, column.values) for c, column in columns.items() if column.kind == "number"]
     last = len(next(iter(columns.values())).values) - 1
-    problem = "looks like part of a row of totals. Delete that row."
+    problem = "looks like part of a row of totals. Delete that row"
     for position, column in columns.items():
         code = column.values[last]
         labelled = (
             column.levels and not np.isnan(code) and _TOTALS.fullmatch(column.levels[int(code)])
         )
-        if labelled and np.count_nonzero(column.values == code) == 1:
-            raise source.mistake(last, position, problem)
-    filled = [(c, values) for c, values in numbers if values[last] and not np.isnan(values[last])]
-    sums = (np.isclose(values[last], np.nansum(values[:last]), 1e-4, 0) for _, values in filled)
-    if last > 5 and len(filled) > 1 and all(sums):
-        raise source.mistake(last, filled[0][0], problem)
+        if labelled and position not in declared and np.count_nonzero(column.values == code) == 1:
+            raise source.mistake(last, position, f"{problem}, or name the column in --categorical.")
+    filled = [(c, values) for c, values in numbers if not np.isnan(values[last])]
+    sums = (np.isclose(values[last], np.nansum(values[:last]), 1e-2, 0) for _, values in filled)
+    if last > 5 and sum(abs(values[last]) not in (0, 1) for _, values in filled) > 1 and all(sums):
+        raise source.mistake(last, filled[0][0], f"{problem}.")

@@ -9,7 +9,7 @@ PARTS = ("loss", "penalty", "kernel")
 _OPTIONS = ("order", "refit", "bound")
 _FITTED = (
     *("classes", "lam", "df", "objective", "gap", "solver", "blend", "terms", "term_weights"),
-    *("rank", "size", "selected", "proven", "knots", "jumps", "domain"),
+    *("rank", "size", "selected", "proven", "knots", "jumps", "domain", "noise_level"),
 )
 
 
@@ -74,7 +74,7 @@ def _data_facts(model: Any) -> dict[str, Any]:
 def _tuning_facts(fit: Any) -> dict[str, Any]:
     path = fit.path
     if path.score is None:
-        return {}
+        return {"tuning": path.tuning} if path.tuning else {}
     chosen = chosen_point(fit)
     found = {name: getattr(path, name) for name in ("tuning", "scoring", "lam_min", "lam_1se")}
     return found | {"score": path.score[chosen], "score_se": path.score_se[chosen]}

@@ -1,5 +1,6 @@
 """What a summary says of each kind of model."""
 
+import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
@@ -11,7 +12,7 @@ from hoerl.report.facts import PARTS, chosen_point, facts
 from hoerl.report.layout import Listing, Summary
 
 MOST_NAMES, MOST_ROWS = 12, 25
-HELD_OUT = {"cv": "cross-validation", "loo": "leave-one-out"}
+_HELD_OUT = {"cv": "cross-validation", "loo": "leave-one-out"}
 _ROLES = ("target", "classes", "event", "strata", "weights", "offset", "folds")
 
 Facts = dict[str, Any]
@@ -44,6 +45,11 @@ def number(value: Any, digits: int = 4) -> str:
     return f"{value:.0f}" if 10**digits - 0.5 <= abs(value) < 1e7 else f"{value:.{digits}g}"
 
 
+def tuning_name(method: str) -> str:
+    """Name a method of tuning in words."""
+    return (_HELD_OUT | {"pivotal": "the pivotal rule"}).get(method, method.upper())
+
+
 def _listed(items: Iterable[object], most: int | None) -> str:
     texts = list(map(str, items))
     more = f", ... ({len(texts):,} in all)" if most is not None and len(texts) > most else ""
@@ -70,17 +76,17 @@ def _data_lines(found: Facts, most: int | None) -> Lines:
 
 def _fit_lines(found: Facts) -> Lines:
     method = found.get("tuning")
-    how = f", chosen by {HELD_OUT.get(method, method.upper())}" if method else ""
-    if method and found["lam"] != found["lam_min"]:
+    how = f", chosen by {tuning_name(method)}" if method else ""
+    if "score" in found and found["lam"] != found["lam_min"]:
         how += f" (one standard error from the best, {number(found['lam_min'])})"
     lines = [("Size", f"{found['size']}{how}")] if "size" in found else []
     if found["lam"] is not None:
         lines.append(("lam", number(found["lam"]) + how))
-    if found.get("blend") is not None:
-        lines.append(("Blend", number(found["blend"])))
-    if method:
+    more = {"blend": "Penalized share", "noise_level": "Noise level"}
+    lines += [(label, number(found[name])) for name, label in more.items() if name in found]
+    if "score" in found:
         error = "" if found["score_se"] is None else f" +/- {number(found['score_se'], 3)}"
-        label = "Held-out error" if method in HELD_OUT else "Criterion"
+        label = "Held-out error" if method in _HELD_OUT else "Criterion"
         label = "Held-out score" if "_" in found["scoring"] or found["scoring"] == "r2" else label
         lines.append((label, f"{number(found['score'])}{error} ({found['scoring']})"))
     lines += _kernel_lines(found)
@@ -95,7 +101,8 @@ def _kernel_lines(found: Facts) -> Lines:
     size = f"{found['support_rows']:,} training rows, exactly"
     if found["rank"] is not None:
         size = f"{found['rank']:,} landmarks, which miss {found['trace_left_out']:.2g} of the trace"
-    return [("Fitted kernel", found["fitted_kernel"]), ("Built on", size)]
+    kernel = re.sub(r"\d+\.\d{5,}", lambda long: number(float(long[0])), found["fitted_kernel"])
+    return [("Fitted kernel", kernel), ("Built on", size)]
 
 
 def _shortened(header: list[str], rows: list[list[str]], most: int | None) -> Listing:

@@ -14,7 +14,7 @@ from hoerl.report.facts import output_names, target_name
 from hoerl.report.plots.picture import COLOURS, FAINT, Given, Picture, dots, label, legend, thinned
 from hoerl.tuning.held_out import HeldOut
 
-_BINS, _LEAST_IN_BIN = 10, 10
+_BINS, _LEAST_IN_BIN = 10, 25
 
 
 def pictures(model: Any, given: Given, prefer_held_out: bool) -> Iterator[Picture]:

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from hoerl.core.arrays import Array
 from hoerl.report.facts import chosen_point, output_names
 from hoerl.report.plots.picture import COLOURS, FAINT, Picture, label, legend
-from hoerl.report.summary import HELD_OUT
+from hoerl.report.summary import tuning_name
 from hoerl.spaces.linear import LinearFit
 
 _MOST_BARS, _MOST_CURVES = 15, 150
@@ -31,8 +31,7 @@ def pictures(model: Any) -> Iterator[Picture]:
         caption = "How the coefficients grow as the fit is given more freedom, from left to right."
         yield Picture("path", "Coefficient path", caption, partial(_path, fit))
     if path.score is not None:
-        method = HELD_OUT.get(path.tuning, path.tuning.upper())
-        caption = f"The score of each fit by {method}."
+        caption = f"The score of each fit by {tuning_name(path.tuning)}."
         caption += " Bars are one standard error." * bool(np.isfinite(path.score_se).any())
         yield Picture("tuning", "Tuning curve", caption, partial(_tuning, fit))
 
