@@ -1,0 +1,1 @@
+"""The coordinates, features and quadrature of a density."""

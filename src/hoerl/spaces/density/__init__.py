@@ -1,0 +1,1 @@
+"""Densities whose logarithm lies in a space of splines or kernels."""

@@ -1,0 +1,82 @@
+"""The user's ``domain``, as a pair of bounds for each column."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hoerl.core.arrays import Array
+from hoerl.design.columns import Columns
+from hoerl.design.rows import Block, Rows
+
+_OPEN = (-np.inf, np.inf)
+
+
+def read_domain(domain: Any, columns: Columns, used: list[int]) -> dict[int, Array]:
+    """Return the bounds of the ``used`` columns, infinite where none is given."""
+    given: dict[int, Any] = {}
+    if isinstance(domain, Mapping):
+        given = {columns.position(column): pair for column, pair in domain.items()}
+        for column in given.keys() - set(used):
+            raise ValueError(f"domain bounds {columns.names[column]!r}, which the kernel lacks.")
+    elif domain is not None:
+        if isinstance(domain, str) or not np.iterable(domain):
+            raise ValueError(f"domain must be a [low, high] pair for each column, not {domain!r}.")
+        pairs = list(domain)
+        if len(pairs) == 2 and not any(map(np.iterable, pairs)) and pairs != [None, None]:
+            pairs = [pairs]
+        if len(pairs) not in (len(used), columns.count):
+            raise ValueError(
+                f"domain has {len(pairs)} [low, high] pair(s), but the density has {len(used)} "
+                "column(s). Give a pair, or None, for each."
+            )
+        given = dict(
+            zip(used if len(pairs) == len(used) else range(len(pairs)), pairs, strict=True)
+        )
+    return {column: _bounds(given.get(column), columns.names[column]) for column in used}
+
+
+def _bounds(pair: Any, name: str) -> Array:
+    try:
+        ends = zip(_OPEN if pair is None else pair, _OPEN, strict=True)
+        bounds = np.array([open_end if end is None else _number(end) for end, open_end in ends])
+    except (TypeError, ValueError):
+        bounds = np.zeros(2)
+    if isinstance(pair, str) or not bounds[0] < bounds[1]:
+        raise ValueError(
+            f"The domain of {name!r} must be [low, high] with low < high, not {pair!r}. "
+            "None leaves an end open."
+        )
+    return bounds
+
+
+def _number(end: Any) -> float:
+    """Read a bound. A table holds dates as days since 1970."""
+    if isinstance(end, np.datetime64) or hasattr(end, "toordinal"):
+        return float((np.datetime64(end) - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
+    return float(end)
+
+
+def refuse_outside(rows: Rows, column: int, name: str, bounds: Array) -> ValueError:
+    """Return the error that names the first row outside a column's bounds."""
+
+    def first(block: Block) -> _Strays:
+        x = block.design.column(column)
+        outside = np.flatnonzero((x < bounds[0]) | (x > bounds[1]))
+        return _Strays(len(outside), [(int(block.index[i]), x[i]) for i in outside[:1]])
+
+    strays = rows.sum(first)
+    row, value = min(strays.firsts)
+    return ValueError(
+        f"Column {name!r} has {value:.12g} in row {row}, counting from 0, outside the domain "
+        f"[{bounds[0]:.12g}, {bounds[1]:.12g}] ({strays.count} such values in all). "
+        "Widen the domain, or drop those rows."
+    )
+
+
+class _Strays:
+    def __init__(self, count: int, firsts: list[tuple[int, float]]) -> None:
+        self.count, self.firsts = count, firsts
+
+    def __add__(self, other: "_Strays") -> "_Strays":
+        return _Strays(self.count + other.count, self.firsts + other.firsts)
