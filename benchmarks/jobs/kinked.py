@@ -158,7 +158,7 @@ JOBS = [
         data=heavy_tailed(1_000_000, 50, 0.9, values=slice(9, 10)),
         hoerl=hoerl_call(hoerl_path),
         quality=path_quality,
-        targets=[CERTIFIED, at_most("added MB", 200)],  # half of X
+        targets=[CERTIFIED, at_most("added MB", 600)],  # X and half of X
     ),
     Job(
         name="kernel-svm",

@@ -18,6 +18,8 @@ from hoerl.solvers.kinked import dual_loops as loops
 from hoerl.solvers.kinked.kinks import Kinks
 
 _ROUNDS = 2000
+_GAIN = 0.1  # a round of pair moves ends once it has cut the worst violation to this share
+_REACH = 2.0  # rows further from their kinks than so many worst violations sit a round out
 _PAIRS_PER_CUBE = 0.05  # pair moves times working rows that cost what finishing m rows does, / m³
 
 
@@ -103,13 +105,14 @@ class DualFit:
             inside = np.flatnonzero(np.minimum(rising, falling) > -np.inf)
             noise = EPS * (self.size * np.abs(self.coef).sum() + self.null)
             threshold = max(0.2 * self.tol * self.null, noise, 1e-300)
-            if max(rising.max(), falling.max()) <= threshold:
+            worst = max(rising.max(), falling.max())
+            if worst <= threshold:
                 break
-            rows = self._working_rows(inside, rising, falling)
+            rows = self._working_rows(inside, rising, falling, worst)
             before = self.coef[rows]
             pairs = self.constant or not len(self.kept)
             if pairs and work <= _PAIRS_PER_CUBE * len(inside) ** 3:
-                work += len(rows) * self._exchange_pairs(rows, threshold)
+                work += len(rows) * self._exchange_pairs(rows, max(threshold, _GAIN * worst))
             else:
                 self._walk_faces(rows, inside, excess[rows], max(threshold / 100, noise))
             self.coef[rows] = self.box.take(rows).snapped(self.coef[rows])
@@ -134,7 +137,7 @@ class DualFit:
             return np.zeros(0)
         return np.linalg.lstsq(self.free[self.face], self.residual[self.face])[0]
 
-    def _working_rows(self, inside: Array, rising: Array, falling: Array) -> Array:
+    def _working_rows(self, inside: Array, rising: Array, falling: Array, worst: float) -> Array:
         """Choose the rows inside the box, and those that most want to leave a bound each way."""
         chosen = np.zeros(len(rising), dtype=bool)
         chosen[inside] = chosen[self.face] = True
@@ -143,7 +146,10 @@ class DualFit:
             return np.arange(len(rising))
         for urge in (rising, falling):
             urge[inside] = -np.inf
-            chosen[np.argpartition(urge, -count)[-count:]] = True
+            near = np.flatnonzero(urge > -_REACH * worst)
+            if len(near) > count:
+                near = near[np.argpartition(urge[near], -count)[-count:]]
+            chosen[near] = True
         return np.flatnonzero(chosen & self.used)
 
     def _block(self, rows: Array, spare: int = 0) -> Array:
@@ -157,7 +163,7 @@ class DualFit:
             state = [np.append(part, extra) for part, extra in zip(state, spare, strict=True)]
         residual, coef, low, high = state
         block = self._block(rows, len(coef) - len(rows))
-        steps = min(2 * len(rows), 2**28 // len(rows))
+        steps = min(6 * len(rows), 2**28 // len(rows))
         steps = loops.exchange_pairs(block, residual, coef, low, high, threshold / 2, steps)
         self.coef[rows] = coef[: len(rows)]
         return steps + 1

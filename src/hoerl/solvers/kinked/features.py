@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hoerl.core.arrays import Array
+from hoerl.core.arrays import Array, row_blocks
 from hoerl.design.base import Design
 from hoerl.design.dense import DenseDesign
 from hoerl.design.sparse import SparseDesign
@@ -63,13 +63,16 @@ class Features:
             return replace(taken, design=self.design.take(inner))
         return replace(taken, columns=inner)
 
-    def dense(self) -> Array:
-        """Return the matrix, in C order."""
-        design = self.design if self.columns is None else self.design.take(self.columns)
-        matrix = np.empty(self.shape)
-        np.subtract(design.dense(), self.center, out=matrix[:, :-1])
-        matrix[:, -1] = self.level
-        matrix *= np.append(self.gain, 1.0)
+    def dense(self, rows: Array | None = None) -> Array:
+        """Return the matrix, or some of its rows, in C order."""
+        count = self.shape[0] if rows is None else len(rows)
+        matrix, gain = np.empty((count, self.shape[1])), np.append(self.gain, 1.0)
+        columns = slice(None) if self.columns is None else self.columns
+        for block in row_blocks(count, self.design.shape[1], least=256):
+            part = self.design.rows(block if rows is None else rows[block]).dense()
+            np.subtract(part[:, columns], self.center, out=matrix[block, :-1])
+            matrix[block, -1] = self.level
+            matrix[block] *= gain
         return matrix
 
     def outer(self, factors: Array) -> Array:

@@ -16,6 +16,7 @@ from hoerl.solvers.kinked.simplex import Simplex
 from hoerl.solvers.kinked.task import Method, Task
 
 _FEW_COLUMNS = 40  # so few are not worth screening
+_ROWS_PER_ENTRANT = 5000  # the more a round costs, the more columns it should try
 _LARGEST_GRAM = 5000
 _LARGEST_BASIS = 1500
 _LARGEST_CURVED_BASIS = 250
@@ -146,7 +147,7 @@ class LinearFit:
     def _admit(self, chosen: Array, level: float) -> bool:
         """Add the columns that most want to enter above ``level``; tell whether there were any."""
         wanting = np.flatnonzero((self.entry > level) & ~chosen)
-        room = 20 + np.count_nonzero(self.coef) // 2
+        room = 20 + np.count_nonzero(self.coef) // 2 + len(self.dual) // _ROWS_PER_ENTRANT
         if len(wanting) > room:
             wanting = wanting[np.argpartition(self.entry[wanting], -room)[-room:]]
         chosen[wanting] = True

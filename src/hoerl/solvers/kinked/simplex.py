@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hoerl.core.arrays import Array
+from hoerl.core.arrays import Array, row_blocks
 from hoerl.core.parallel import checkpoint
 from hoerl.penalties.separable import Separable
 from hoerl.solvers.kinked import pivots
@@ -20,7 +20,7 @@ from hoerl.solvers.kinked.task import Answer, Method, Task
 
 _ROUNDS = 5000
 _FALSE_ENDS = 100  # so many rounds that end on a surprise mean that rounding is in control
-_NEAR_NUMBERS = 2**23  # at most about this many numbers of X are held dense
+_NEAR_NUMBERS = 2**22  # at most about this many numbers of X are held dense
 _PILOT_SHARE = 8
 
 
@@ -137,7 +137,7 @@ class Simplex(Method):
         basis.coef[place[stays]], basis.sign[place[stays]] = coef[stays], sign[stays]
         basis.edges[:count, place[stays]] = edges[kept][:, stays]
         pinned = np.flatnonzero(kind == PINNED)
-        entries = self.view.rows(member[pinned]).dense()[:, added]
+        entries = self.view.dense(member[pinned])[:, added]
         basis.edges[count:] = -entries.T @ basis.edges[pinned]
         basis.edges[np.arange(count, p), added] = 1.0
         self.basis, self.slopes = basis, np.zeros(p)
@@ -151,18 +151,22 @@ class Simplex(Method):
         count = int(min(least * self.growth, max(_NEAR_NUMBERS // p, 50 * p)))
         if 2 * count >= n or n * p < 2**16:
             if self.all_rows is None:
-                self.all_rows = self.view.rows(self.used).dense()
+                self.all_rows = self.view.dense(self.used)
             return self.used, self.all_rows, np.inf
         self.all_rows = None
         if self.closeness is None:
             # f moves most in long rows. A few random projections estimate their lengths.
-            probes = self.view.times(np.random.default_rng(0).standard_normal((p, 6)))[self.used]
-            squares = np.einsum("ij,ij->i", probes, probes)
+            probes = np.random.default_rng(0).standard_normal((p, 6))
+            squares = np.empty(len(self.side))
+            for block in row_blocks(len(squares), p, least=2**15):
+                images = self.view.rows(block).times(probes)
+                squares[block] = np.einsum("ij,ij->i", images, images)
+            squares = squares[self.used]
             self.closeness = 1 / np.sqrt(0.5 + 0.5 * squares / (squares.mean() or 1.0))
         distance = (self.residual * self.side)[self.used] * self.closeness
         radius = max(np.partition(distance, count)[count], 0.0)
         rows = self.used[distance <= radius]
-        return rows, self.view.rows(rows).dense(), radius
+        return rows, self.view.dense(rows), radius
 
     def _duals(self) -> Array:
         """Return the duals of the rows that are not pinned, and 0 for those that are."""
