@@ -86,7 +86,7 @@ class DualFit:
         self.kinks, self.origin = kinks.centred() if self.constant else (kinks, 0.0)
         intercept_only = kinks.centred()[0] if len(self.kept) else kinks
         self.null = kinks.loss(intercept_only.target)
-        self.size = float(gram.diagonal().max())
+        self.size = float(gram.diagonal().max()) or 1.0
         self.lam = 1.0
         self.box = self.kinks  # the bounds of the coefficients: the slopes over lam
         self.coef, self.residual = np.zeros(len(gram)), self.kinks.target.copy()
@@ -142,8 +142,6 @@ class DualFit:
         chosen = np.zeros(len(rising), dtype=bool)
         chosen[inside] = chosen[self.face] = True
         count = 150 + len(inside) // 4
-        if len(inside) + 2 * count >= 0.7 * len(rising):
-            return np.arange(len(rising))
         for urge in (rising, falling):
             urge[inside] = -np.inf
             near = np.flatnonzero(urge > -_REACH * worst)
@@ -152,30 +150,28 @@ class DualFit:
             chosen[near] = True
         return np.flatnonzero(chosen & self.used)
 
-    def _block(self, rows: Array, spare: int = 0) -> Array:
-        whole = len(rows) == len(self.gram) and not spare and self.gram.flags.writeable
-        return self.gram if whole else loops.gather(self.gram, rows, len(rows) + spare)
-
     def _exchange_pairs(self, rows: Array, threshold: float) -> int:
         state = [part[rows] for part in (self.residual, self.coef, self.box.low, self.box.high)]
         if not self.constant:  # an unbounded partner with no effect lets each row move alone
             spare = (0.0, 0.0, -np.inf, np.inf)
             state = [np.append(part, extra) for part, extra in zip(state, spare, strict=True)]
         residual, coef, low, high = state
-        block = self._block(rows, len(coef) - len(rows))
+        block, factor = np.empty((len(coef), len(coef)), np.float32), 1 / self.size
+        loops.gather(self.gram, rows, factor, block)
+        residual, threshold = factor * residual, factor * threshold / 2
         steps = min(6 * len(rows), 2**28 // len(rows))
-        steps = loops.exchange_pairs(block, residual, coef, low, high, threshold / 2, steps)
+        steps = loops.exchange_pairs(block, residual, coef, low, high, threshold, steps)
         self.coef[rows] = coef[: len(rows)]
         return steps + 1
 
     def _walk_faces(self, rows: Array, inside: Array, excess: Array, threshold: float) -> None:
         if self.constant or not len(self.kept):
             self.face = inside if len(inside) else self.face
-        size, block, coef = len(self.face), self._block(rows), self.coef[rows]
+        size, block, coef = len(self.face), _block(self.gram, rows), self.coef[rows]
         face = np.zeros(len(rows) + 1, dtype=np.int64)
         face[:size] = np.searchsorted(rows, self.face)
         room = min(len(rows), size + size // 2 + 200)
-        factor, jitter = _factorize(loops.gather(block, face[:size], size), room, self.size or 1.0)
+        factor, jitter = _factorize(_block(block, face[:size]), room, self.size)
         low, high, free = self.box.low[rows], self.box.high[rows], self.free[rows].T.copy()
         steps = min(4 * len(rows) + 20, 20 + 2**30 // (room * len(rows)))
         size = loops.walk_faces(
@@ -201,6 +197,10 @@ def _independent(matrix: Array) -> Array:
     unit = matrix / np.where(norms > 0, norms, 1)
     triangle, order = linalg.qr(unit, mode="r", pivoting=True)
     return np.sort(order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-10)])
+
+
+def _block(gram: Array, rows: Array) -> Array:
+    return loops.gather(gram, rows, 1.0, np.empty((len(rows), len(rows))))
 
 
 def _factorize(block: Array, room: int, size: float) -> tuple[Array, float]:

@@ -11,14 +11,14 @@ from hoerl.core.jit import jit
 
 
 @jit
-def gather(gram: Array, index: Array, size: int) -> Array:
-    """Return the block of ``gram`` at ``index``, padded with zeros to ``size``."""
-    block = np.empty((size, size))
-    for a in range(size):
+def gather(gram: Array, index: Array, factor: float, block: Array) -> Array:
+    """Fill ``block`` with ``factor`` times that of ``gram`` at ``index``, padded with zeros."""
+    places = index.view(np.uint64)  # which spares each read the test for a negative index
+    for a in range(len(block)):
         known = len(index) if a < len(index) else 0
         for b in range(known):
-            block[a, b] = gram[index[a], index[b]]
-        for b in range(known, size):
+            block[a, b] = factor * gram[places[a], places[b]]
+        for b in range(known, len(block)):
             block[a, b] = 0.0
     return block
 
@@ -34,34 +34,42 @@ def add_rows(total: Array, gram: Array, index: Array, factors: Array) -> None:
 
 
 @jit
+def _largest(bits: Array) -> int:
+    """Return where fewer than 2¹⁶ floats are greatest, to 10 digits. Their bits vectorize."""
+    best = -0x7FFFFFFFFFFFFFFF
+    for k in range(len(bits)):
+        rank = bits[k] if bits[k] >= 0 else bits[k] ^ 0x7FFFFFFFFFFFFFFF
+        best = max(best, (rank & -0x10000) | k)
+    return best & 0xFFFF
+
+
+@jit
 def exchange_pairs(
     gram: Array, residual: Array, a: Array, low: Array, high: Array, threshold: float, steps: int
 ) -> int:
     """Move two variables at a time, keeping the sum; return how many moves were made.
 
     This is sequential minimal optimization: the worst variable takes the partner that gains most.
+    ``gram`` is in single precision, since reading its rows is most of the cost.
     """
     m = len(a)
     diagonal, capped, floored = np.empty(m), np.empty(m), np.empty(m)
     for k in range(m):
-        diagonal[k] = gram[k, k] * (1 + 1e-12) + 1e-100
+        diagonal[k] = gram[k, k] * (1 + 2e-7) + 1e-30
         capped[k] = 0.0 if a[k] < high[k] else np.inf
         floored[k] = 0.0 if a[k] > low[k] else np.inf
     gains = np.empty(m)
-    ranks = gains.view(np.int64)  # positive floats sort like their bits, which vectorizes
+    ranks = gains.view(np.int64)
     for step in range(steps):
-        i, top = 0, -np.inf
         for k in range(m):
-            if residual[k] - capped[k] > top:
-                i, top = k, residual[k] - capped[k]
+            gains[k] = residual[k] - capped[k]
+        i = _largest(ranks)
+        top = gains[i]
         for k in range(m):
             excess = top - residual[k] - floored[k]
             excess = excess if excess > threshold else 0.0
             gains[k] = excess * excess / abs(diagonal[i] + diagonal[k] - 2 * gram[i, k])
-        best = 0
-        for k in range(m):
-            best = max(best, (ranks[k] & -0x1000000) | k)
-        j = best & 0xFFFFFF
+        j = _largest(ranks)
         bottom = residual[j] + floored[j]
         if not top - bottom > threshold:
             return step

@@ -36,7 +36,10 @@ class Point(NamedTuple):
 
 
 class LinearFit:
-    """Fit a working set of columns, add those that the duals call for, and certify the result."""
+    """Fit a working set of columns, add those that the duals call for, and certify the result.
+
+    ``start`` is an earlier fit of the same problem, with its duals.
+    """
 
     def __init__(
         self,
@@ -45,7 +48,7 @@ class LinearFit:
         kinks: Kinks,
         penalty: Regularizer,
         tol: float,
-        start: Point | None = None,
+        start: tuple[Point, Array] | None = None,
     ) -> None:
         kinks, self.origin = kinks.centred() if features.level else (kinks, 0.0)
         self.null = kinks.loss(kinks.target)
@@ -57,7 +60,8 @@ class LinearFit:
         self.lam, self.entry = np.inf, np.zeros(len(spread))
         self.coef, self.dual = np.zeros(len(spread) + 1), np.zeros(len(kinks.target))
         if start is not None:
-            self.coef[start.columns], self.coef[-1] = start.coef, start.intercept - self.origin
+            point, self.dual = start
+            self.coef[point.columns], self.coef[-1] = point.coef, point.intercept - self.origin
 
     def solve(self, lam: float) -> Point:
         """Return the fit at ``lam``. Where one method falls short, the next starts from there."""

@@ -30,7 +30,7 @@ class KinkedPath(PathSolver):
         super().__init__(problems, tol)
         self.tasks = [(i, k) for i, problem in enumerate(problems) for k in range(problem.outputs)]
         self.fits: dict[tuple[int, int], LinearFit] = {}
-        self.last: dict[tuple[int, int], Point] = {}
+        self.last: dict[tuple[int, int], tuple[Point, Array]] = {}
         self.used: str | None = None
         for problem in problems:
             problem.scaling  # noqa: B018  (one pass serves all folds, so do it before any thread)
@@ -78,12 +78,11 @@ class KinkedPath(PathSolver):
         for lam in lams:
             points.append(fit.solve(float(lam)))
             progress.advance(1 / self.problems[0].outputs)
-        self.last[task] = points[-1]
         if task == self.tasks[0] and fit.method is not None:
             self.used = fit.method.name
         n, p = fit.task.features.shape
         if len(self.tasks) * n * min(p + 10, max(n, 10)) > _KEPT_NUMBERS:
-            del self.fits[task]
+            self.last[task] = points[-1], self.fits.pop(task).dual
         return points, fit.null
 
 

@@ -6,7 +6,6 @@ only if the rows that crossed unseen cost less than it gained.
 """
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -68,8 +67,7 @@ class Simplex(Method):
             elif status == pivots.STRAYED or stands is False:
                 strays, self.growth = strays + 1, min(4 * self.growth, len(self.used))
                 if strays == 2 and self._is_tall:
-                    start = self._pilot.minimize(lam, self.slots[:-1])[0]
-                    self._restart((start * self.unit)[self.slots])
+                    self._restart(self._pilot(lam))
                     self.growth = 4.0
             else:
                 self.growth = max(1.0, self.growth / 2)
@@ -81,9 +79,8 @@ class Simplex(Method):
         n, p = len(self.used), len(self.slots)
         return n > 100 * p and n * p > 2**19
 
-    @cached_property
-    def _pilot(self) -> "Simplex":
-        """The same problem on a sample of the rows, whose solution is a cheap start."""
+    def _pilot(self, lam: float) -> Array:
+        """Return the solution on a sample of the rows, which is a cheap start."""
         task, kinks = self.task, self.task.kinks
         count = len(self.used) // _PILOT_SHARE
         rows = np.sort(np.random.default_rng(0).choice(self.used, count, replace=False))
@@ -91,7 +88,15 @@ class Simplex(Method):
         factor = (kinks.high - kinks.low).sum() / (high - low).sum()
         sample = Kinks(target, factor * low, factor * high)
         task = replace(task, features=task.features.rows(rows), kinks=sample)
-        return Simplex(task, np.zeros(len(self.unit)), np.zeros(count))
+        coef = self._spread_out(self.basis.coef)
+        coef = Simplex(task, coef, np.zeros(count)).minimize(lam, self.slots[:-1])[0]
+        return (coef * self.unit)[self.slots]
+
+    def _spread_out(self, coef: Array) -> Array:
+        """Return the coefficients of all columns in the task's units, given those of the slots."""
+        whole = np.zeros(len(self.unit))
+        whole[self.slots] = coef
+        return whole / self.unit
 
     def _look_at(self, columns: Array) -> None:
         self.slots = np.append(columns, len(self.unit) - 1)
@@ -105,7 +110,7 @@ class Simplex(Method):
         p = len(coef)
         coef = np.clip(coef, self.view_terms.lower, self.view_terms.upper)
         self.residual = self.kinks.target - self.view.times(coef)
-        self.side = np.where(self.residual > 0, 1.0, -1.0)
+        self.side = np.where(self.residual > 0, np.int8(1), np.int8(-1))
         self.basis = Basis(
             coef, np.zeros(p), np.zeros(p), np.eye(p), np.full(p, HELD), np.arange(p)
         )
@@ -157,20 +162,22 @@ class Simplex(Method):
         if self.closeness is None:
             # f moves most in long rows. A few random projections estimate their lengths.
             probes = np.random.default_rng(0).standard_normal((p, 6))
-            squares = np.empty(len(self.side))
+            squares = np.empty(len(self.side), dtype=np.float32)
             for block in row_blocks(len(squares), p, least=2**15):
                 images = self.view.rows(block).times(probes)
                 squares[block] = np.einsum("ij,ij->i", images, images)
             squares = squares[self.used]
             self.closeness = 1 / np.sqrt(0.5 + 0.5 * squares / (squares.mean() or 1.0))
         distance = (self.residual * self.side)[self.used] * self.closeness
-        radius = max(np.partition(distance, count)[count], 0.0)
+        radius = max(float(np.partition(distance, count)[count]), 0.0)
         rows = self.used[distance <= radius]
         return rows, self.view.dense(rows), radius
 
     def _duals(self) -> Array:
         """Return the duals of the rows that are not pinned, and 0 for those that are."""
-        return (self.side > 0) * self.kinks.high + (self.side < 0) * self.kinks.low
+        dual = (self.side > 0) * self.kinks.high
+        dual += (self.side < 0) * self.kinks.low
+        return dual
 
     def _round(self, lam: float, trust: float) -> tuple[int, bool | None]:
         """Return why the pivots ended, and whether they stand: None if no row crossed unseen."""
@@ -181,7 +188,7 @@ class Simplex(Method):
         pinned = basis.kind == PINNED
         basis.member[pinned] = np.searchsorted(rows, basis.member[pinned])
         _, low, high = self.kinks
-        near = NearRows(X, self.residual[rows], self.side[rows], low[rows], high[rows])
+        near = NearRows(X, self.residual[rows], self.side[rows] * 1.0, low[rows], high[rows])
         m, p = X.shape
         steps = min(6 * p + 50, 20 + 2**31 // (p * (m + 4 * p)))
         status, fall = pivots.descend(
@@ -215,6 +222,4 @@ class Simplex(Method):
         coef = basis.coef + misfit @ basis.edges
         coef[np.abs(coef) < 1e-5 * np.abs(coef - basis.coef)] = 0.0  # all of it was the nudge
         coef = np.clip(coef, self.view_terms.lower, self.view_terms.upper)
-        whole = np.zeros(len(self.unit))
-        whole[self.slots] = coef
-        return whole / self.unit, self.task.kinks.target - self.view.times(coef), dual
+        return self._spread_out(coef), self.task.kinks.target - self.view.times(coef), dual
