@@ -11,7 +11,7 @@ from benchmarks.job import CORES, Job, hoerl_call, python_peer, r_peer
 from benchmarks.jobs.linear import ar, scattered, standardized, unscaled
 from benchmarks.targets import CERTIFIED, faster, no_worse
 
-TEST_ROWS = 2000
+TEST_ROWS = 500
 CLASSES = 4
 
 

@@ -7,6 +7,7 @@ and then the model is rebuilt with damping, which ends in damped Newton steps wh
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,11 +28,18 @@ _SMALL = 2e5  # entries of a design on which extra digits cost nothing
 
 @dataclass
 class Wish:
-    """What a new model should be like."""
+    """What a new model should be like.
+
+    Attributes
+    ----------
+    awaits : int or None
+        The position of the value whose untried step ``point`` is. If that fails, the wish lapses.
+    """
 
     point: Array
     variables: Array
     damping: float
+    awaits: int | None
 
 
 def candidates(objective: Objective, points: Array, gradient: Array, lams: Array) -> Array:
@@ -91,16 +99,17 @@ class Descent:
         self.wish: Wish | None = None
         self._step(guess, np.where(guess[0] * known.points > 0, guess[0], 0.0))
 
-    def receive(self, trial: Evaluation, model: Model | None) -> None:
-        """Take in the evaluation of ``trial``, and prepare the next one."""
-        self.rounds, self.age, self.wish = self.rounds + 1, self.age + 1, None
+    def receive(self, trial: Evaluation, build: Callable[[], Model]) -> None:
+        """Take in the evaluation of ``trial``, and prepare the next one. ``build`` grants the wish."""
+        wish, self.wish = self.wish, None
+        self.rounds, self.age = self.rounds + 1, self.age + 1
         self.evaluations += len(self.open)
         self._record(trial)
         self.open = np.flatnonzero(self.ledger[:, OPEN] * (self.rounds < _MOST_ROUNDS))
-        if model is not None:
-            self.model, self.age, self.models = model, 0, self.models + 1
-            self.ledger[:, DEPTH] = 0
         if len(self.open):
+            if wish and (wish.awaits is None or (self.best[0, wish.awaits] == wish.point).all()):
+                self.model, self.age, self.models = build(), 0, self.models + 1
+                self.ledger[:, DEPTH] = 0
             origins = ledger.mixed(self.ledger, self.flat_best, self.history, self.open)
             starts = self.best[0, self.open]
             self._step(origins.reshape(2, *starts.shape), starts)
@@ -155,8 +164,11 @@ class Descent:
         points, gradient = self.best[:, index]
         both = np.concatenate([points, self.trial])
         variables = candidates(objective, both, gradient, self.lams[index])
-        point = points[served] if row[FAILURES] else self.trial[served]
-        self.wish = Wish(point, variables, self.damping * objective.curvature_at(row[LOSS]))
+        damping = self.damping * objective.curvature_at(row[LOSS])
+        if row[FAILURES]:
+            self.wish = Wish(points[served], variables, damping, None)
+        else:
+            self.wish = Wish(self.trial[served], variables, damping, index[served])
 
     def _lacks_a_variable(self) -> bool:
         if self.model.covered.all():

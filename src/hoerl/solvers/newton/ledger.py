@@ -40,7 +40,8 @@ def record(
         kept = value <= row[VALUE] + noise
         kept = (kept and gap <= tol) if certified else (kept or gap <= tol)
         kept = kept and abs(value) + error < np.inf
-        gained = kept and (value < row[VALUE] - noise or gap < 0.9 * row[GAP])
+        sharper = gap < 0.9 * row[GAP] or (certified and error < 0.5 * row[ERROR])
+        gained = kept and (value < row[VALUE] - noise or sharper)
         row[IDLE] = 0 if gained else row[IDLE] + 1
         row[RATE], depth = 1.0, 0
         if kept:
@@ -58,7 +59,7 @@ def record(
             row[FAILURES] += 1
         row[DEPTH] = depth
         left = (value - saturated) / null  # gradients shrink with what is left to explain
-        calm = not kept or error <= settled * left**2 + 1e-28 or (certified and row[RATE] > 0.7)
+        calm = (kept and error <= settled * left**2 + 1e-31) or row[IDLE] > 1
         row[OPEN] = not (calm and row[GAP] <= tol) and row[IDLE] < _PATIENCE
 
 

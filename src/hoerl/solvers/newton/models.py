@@ -4,11 +4,13 @@ A model keeps one Hessian for many steps and several values of ``lam``. It need 
 gradients are, and they alone decide where the steps come to rest.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hoerl.core.arrays import Array
+from hoerl.core.parallel import blas_threads
 from hoerl.design.base import Design
 from hoerl.design.rows import Rows
 from hoerl.penalties.separable import Separable
@@ -76,8 +78,13 @@ class Model:
 
     def effective_df(self, counts: Array, lams: Array) -> Array:
         """Return the trace of this model's hat matrix, from the coefficients in use."""
-        lost = sum(part.solver.shrinkage(lams) for part in self.parts if part.solver is not None)
+        with self._threads():
+            lost = sum(part.solver.shrinkage(lams) for part in self.parts if part.solver)
         return np.maximum(counts - lost, 0)
+
+    def _threads(self) -> AbstractContextManager[None]:
+        """Keep SciPy's BLAS threads asleep: between short calls they fight with NumPy's."""
+        return blas_threads(1) if 30 < len(self.parts[0].variables) < 1500 else nullcontext()
 
     def step(
         self, points: Array, gradient: Array, lams: Array, starts: Array, tolerances: Array
@@ -94,9 +101,10 @@ class Model:
             level = points[:, part.outputs] - pull @ part.inverse
             if part.solver is not None:
                 coef, slope = points[:, own], gradient[:, own] - pull @ part.means
-                moved, expected[:, own] = part.solver.step(
-                    coef, slope, lams, starts[:, own], tolerances
-                )
+                with self._threads():
+                    moved, expected[:, own] = part.solver.step(
+                        coef, slope, lams, starts[:, own], tolerances
+                    )
                 found[:, own] = moved
                 level -= (moved - coef) @ part.means.T
             found[:, part.outputs] = level * self.objective.has_intercept

@@ -13,8 +13,8 @@ from hoerl.solvers.newton.objective import Objective
 from hoerl.solvers.problem import Solution
 
 _LARGEST_TESTED = 2000  # unpenalized coefficients for which a Newton step is taken
-_LONG = 0.05  # in f: at an optimum a Newton step is far shorter, and in a tail it is about 1
-_STRIDES = 10  # so many steps overshoot an optimum
+_STRIDES = 10  # Newton steps: they overshoot an optimum, and each moves f by about 1 in a tail
+_LONG = 0.5  # in f
 
 
 def refuse_separation(null: Objective, fit: Solution) -> None:
@@ -47,7 +47,7 @@ def _unpenalized(objective: Objective, coef: Array, lam: float) -> Array:
 
 
 def _escapes(objective: Objective, point: Array, free: Array) -> bool:
-    """Try the fit's own direction, for complete separation, and then a Newton step from it."""
+    """Try the fit's own direction, for complete separation, and then the flat ones around it."""
     count, columns = point.shape[2], objective.columns
     rows = objective.problem.rows
     if len(columns) < rows.shape[1]:
@@ -73,10 +73,15 @@ def _escapes(objective: Objective, point: Array, free: Array) -> bool:
     (here,), (gram,) = passes.evaluate(rows, [objective], [point], [anchor])
     root = Curvature.of(objective, anchor, gram, np.zeros(free.sum())).root
     scale = np.append(np.ones(count), np.repeat(objective.scaling.scale, count)[free])
-    step = np.zeros(point.size)
-    step[movable] = (root * scale).T @ ((root * scale) @ here.gradient.ravel()[movable])
-    step = -objective.weight * step.reshape(point.shape)
-    if not extremes(step, _LONG)[1]:
-        return False
-    (beyond,), _ = passes.evaluate(rows, [objective], [point + _STRIDES * step])
-    return bool(beyond.loss[0] <= here.loss[0] + 1e-12 * objective.null)
+    inverse = (root * scale).T @ (root * scale) * objective.weight
+    newton, flattest = np.zeros((2, point.size))
+    newton[movable] = -_STRIDES * inverse @ here.gradient.ravel()[movable]
+    # Far down a tail the gradient is lost in rounding, but the Hessian still shows the way.
+    flattest[movable] = inverse @ point.ravel()[movable]
+    flattest *= np.linalg.norm(point) / (4 * np.linalg.norm(flattest) + 1e-300)
+    for step in (newton.reshape(point.shape), flattest.reshape(point.shape)):
+        if extremes(step, _LONG)[1]:
+            (beyond,), _ = passes.evaluate(rows, [objective], [point + step])
+            if beyond.loss[0] <= here.loss[0] + 1e-12 * objective.null:
+                return True
+    return False

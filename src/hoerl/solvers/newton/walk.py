@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import permutations
 
 import numpy as np
@@ -207,13 +208,13 @@ class Walk:
         evaluations, grams = passes.evaluate(self.rows, objectives, trials, [*along.values()])
         brought = dict(zip(along, grams, strict=True))
 
-        def receive(index: int) -> None:
-            descent, model = descents[index], None
+        def build(descent: Descent) -> Model:
             if descent in brought:
-                model = Model.from_gram(descent.objective, anchors[descent], brought[descent])
-            elif descent in anchors:
-                model = self._model(descent.objective, anchors[descent])
-            descent.receive(evaluations[index], model)
+                return Model.from_gram(descent.objective, anchors[descent], brought[descent])
+            return self._model(descent.objective, anchors[descent])
+
+        def receive(index: int) -> None:
+            descents[index].receive(evaluations[index], partial(build, descents[index]))
 
         thread_map(receive, range(len(descents)), self.work)
 
