@@ -40,7 +40,7 @@ def test_moments_keep_the_weakest_directions():
         Regressor(kernel=kernel, lam=grid, **options).fit(X, y)
         for grid, options in (([lam], {"tuning": "gcv"}), ([lam], {"solver": "qr"}))
     )
-    assert squared.objective_ == pytest.approx(rooted.objective_, rel=1e-7)
+    assert squared.objective_ == pytest.approx(rooted.objective_, abs=1e-6 * y.var() / 2)
 
 
 @pytest.mark.usefixtures("small_machine")

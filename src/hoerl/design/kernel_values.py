@@ -37,7 +37,8 @@ class KernelDesign(Design):
         return (self.kernel.block if small else self.kernel.gram)(points, self.anchors)
 
     def _blocks(self) -> list[slice]:
-        return row_blocks(self.shape[0], max(self.shape[1], self.table.shape[1]), least=64)
+        width = max(self.shape[1], self.table.shape[1])
+        return row_blocks(self.shape[0], width, least=64) or [slice(0)]
 
     def _work(self, other: Array) -> float:
         return 4 * super()._work(other)

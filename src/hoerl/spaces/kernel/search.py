@@ -15,9 +15,11 @@ from hoerl.spaces.kernel.attempts import Attempt
 
 _SETBACK = 0.03  # how much worse a bandwidth may score without ending the scan of narrower ones
 _WIDEST, _NARROWEST = 5, -10  # octaves from the usual distance between rows
+# Few landmarks favour wide bandwidths by chance, and those make every later fit ill conditioned.
+_WIDEST_WHILE_GROWING = 1
 _WEIGHT_OCTAVES = 3  # how far a term's weight moves while a bandwidth moves by one
 _SWEEPS = 3
-_RANKS = (128, 256, 512, 768, 1024, 1536, 2048, 3072, 4096)
+_RANKS = (128, 256, 512, 1024, 1536, 2048, 3072, 4096)
 _ALWAYS_NARROWED = 512  # the rank up to which a narrower bandwidth is cheap to try
 
 # The shares of the score that must be gained. A lower one would chase noise, and drift to wide
@@ -68,17 +70,22 @@ class Walk:
     """A pattern search over shapes, which keeps only its best attempt."""
 
     def __init__(
-        self, shapes: Shapes, attempt: Callable[[BoundKernel], Attempt], steps: Array | None = None
+        self,
+        shapes: Shapes,
+        attempt: Callable[[BoundKernel], Attempt],
+        steps: Array | None = None,
+        widest: float = _WIDEST,
     ) -> None:
         self.shapes, self.attempt = shapes, attempt
         self.steps = np.zeros(shapes.count) if steps is None else steps
         self.best = attempt(shapes.kernel(self.steps))
         self.tried = {tuple(self.steps)}
         self.together = 1.0 * (np.arange(shapes.count) < shapes.bandwidths)
+        self.highest = np.where(self.together, widest, _WIDEST)
 
     def _try(self, steps: Array) -> float:
         """Return what some steps gain, and move there if that is enough. Known ones gain 0."""
-        if tuple(steps) in self.tried or not _NARROWEST <= steps.min() <= steps.max() <= _WIDEST:
+        if tuple(steps) in self.tried or steps.min() < _NARROWEST or (steps > self.highest).any():
             return 0.0
         self.tried.add(tuple(steps))
         attempt = self.attempt(self.shapes.kernel(steps))
@@ -121,7 +128,7 @@ def grow_rank(
     """
 
     def walk_at(rank: int, steps: Array | None = None) -> Walk:
-        return Walk(shapes, lambda kernel: attempt(kernel, rank), steps)
+        return Walk(shapes, lambda kernel: attempt(kernel, rank), steps, _WIDEST_WHILE_GROWING)
 
     rank, *higher = sorted({min(rank, most) for rank in _RANKS[shapes.count > 1 :]})
     walk, last, narrowed = walk_at(rank).explore(), 0.0, True
