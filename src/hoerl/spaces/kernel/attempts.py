@@ -21,7 +21,8 @@ from hoerl.solvers.ridge import RidgePath
 from hoerl.tuning.settings import Settings
 from hoerl.tuning.tune import Tuned, tune
 
-_STORED_FEATURES = 2**25  # 256 MB; more are computed again in each pass
+_STORED_FEATURES = 2**26  # 512 MB; more are computed again in each pass
+_MARGIN = 8  # by which a short grid reaches past the values that it expects
 
 
 @dataclass
@@ -64,13 +65,11 @@ class Attempt:
     def rows(self) -> int:
         return self.tuned.solver.problems[0].rows.shape[0]
 
-    def promising_lams(self, rows: int) -> Array | str:
-        """Return a short grid for more rows, whose best ``lam`` falls about as fast as 1 / rows."""
+    def promising_lams(self, rows: int) -> Array:
+        """Return a short grid for a fit to ``rows`` rows. The best lam falls at most as 1 / rows."""
         path = self.tuned.path
-        if rows < 2 * self.rows:
-            return "auto"
-        top, best = 3 * cast(float, path.lam_1se), cast(float, path.lam_min)
-        bottom = best * self.rows / rows / 3
+        top, best = _MARGIN * cast(float, path.lam_1se), cast(float, path.lam_min)
+        bottom = best * self.rows / rows / _MARGIN
         return np.geomspace(top, bottom, int(np.log(top / bottom)) + 2)
 
     def gain_over(self, other: "Attempt") -> float:

@@ -12,6 +12,8 @@ from hoerl.design.points import BoundKernel
 from hoerl.design.rows import MemoryRows
 from hoerl.design.sample import Sample
 from hoerl.design.subsample import classes, subsample
+from hoerl.losses.kinked import KinkedLoss
+from hoerl.solvers.smoothing.rounded import Rounded
 from hoerl.spaces.fit import Fit
 from hoerl.spaces.kernel.attempts import Attempt, exact, low_rank
 from hoerl.spaces.kernel.fit import KernelFit
@@ -40,6 +42,7 @@ _MOST_SEARCHED_RANK = 1024  # on the way to an exact fit
 _PILOT_ROWS_PER_CLASS = 200
 _ROWS_FOR_DISTANCES = 12_000
 _LEAST_FOLDS = 3  # that give a standard error
+_MARGIN_WIDTH, _RESIDUAL_WIDTH = 0.2, 0.05  # of a rounded kink; the second in spreads of y
 _SEARCH_FOLDS, _SEARCH_TOL = 5, 1e-4
 
 
@@ -69,6 +72,17 @@ def _check(sample: Sample, settings: Settings) -> None:
         raise ValueError(
             f"A precomputed kernel needs a square matrix of numbers, but X is {rows} x {count}."
         )
+
+
+def _rounded(sample: Sample) -> Sample:
+    """Round off a kinked loss: on landmarks, Newton's method then compares kernels far sooner."""
+    loss = sample.loss
+    if not (isinstance(loss, KinkedLoss) and sample.rows.in_memory):
+        return sample
+    target = sample.rows.whole().target
+    spread = np.abs(target - np.median(target)).mean()
+    width = _MARGIN_WIDTH if loss.classifies else _RESIDUAL_WIDTH * (spread or 1.0)
+    return replace(sample, loss=Rounded(loss, float(width)))
 
 
 class _Procedure:
@@ -108,7 +122,7 @@ class _Procedure:
             return self._on_landmarks(self.shapes.typical, self.rank, self.settings)
         # Row positions may name rows that the pilot lacks.
         pilot = self.sample if np.ndim(self.rank) == 1 else self.pilot
-        scoring = self._searching(pilot)
+        pilot, scoring = _rounded(pilot), self._searching(pilot)
         walk = Walk(self.shapes, lambda kernel: low_rank(kernel, pilot, scoring, self.rank))
         return self._from_pilot(walk.explore().best, self.rank)
 
@@ -143,7 +157,7 @@ class _Procedure:
             )
 
     def _grown(self, most: int) -> tuple[Attempt, int]:
-        pilot, scoring = self.pilot, self._searching(self.pilot)
+        pilot, scoring = _rounded(self.pilot), self._searching(self.pilot)
         return grow_rank(
             self.shapes,
             lambda kernel, rank: low_rank(kernel, pilot, scoring, rank),
@@ -158,7 +172,8 @@ class _Procedure:
         if self._is_final(best):
             return best
         settings, kernel = self._after_search(), best.kernel
-        if self.chooses_lam and settings.grid is None and not self.quadratic:
+        costly = not self.quadratic and self.n > self.budget.scored
+        if costly and self.chooses_lam and settings.grid is None:
             settings = replace(settings, lam=best.promising_lams(self.n))
         return self._on_landmarks(kernel, rank, settings)
 
