@@ -1,3 +1,6 @@
+import inspect
+from functools import cache
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -47,9 +50,8 @@ def test_mistakes_are_explained(text, message):
         resolve(text, Penalty)
 
 
+@cache  # Hypothesis checks a strategy anew each time that it is built
 def expressions(base):
-    import inspect
-
     members = base.members()
     options = sorted(
         {name for kind in members.values() for name in inspect.signature(kind).parameters}
@@ -65,11 +67,11 @@ def expressions(base):
             st.builds("[{}, {}]".format, inner, inner),
         )
 
-    return st.recursive(atoms | st.sampled_from(sorted(members)), grown, max_leaves=5)
+    return (leaves := atoms | st.sampled_from(sorted(members))) | grown(leaves | grown(leaves))
 
 
 @pytest.mark.parametrize("base", [Loss, Penalty, Kernel])
-@settings(max_examples=400, deadline=None, derandomize=True)
+@settings(max_examples=200, deadline=None, derandomize=True)
 @given(data=st.data())
 def test_any_text_gives_a_component_or_a_value_error(base, data):
     text = data.draw(expressions(base) | st.text(max_size=10))

@@ -155,7 +155,20 @@ class _Primal(_System):
         coef[:, self.alive] = spectrum.solve(lams)
         solution = certified(problem, self.quadratic, np.arange(problem.features), lams, coef)
         solution.df = self.hat_trace(spectrum, lams)
+        if self.used in ("qr", "svd"):
+            self._certify_from_root(solution, spectrum, coef[:, self.alive])
         return solution
+
+    def _certify_from_root(self, solution: Solution, spectrum: Spectrum, coef: Array) -> None:
+        """Replace figures that the Gram matrix has too few digits for. The gap is g'H⁻¹g / 2."""
+        (root, target), lams = self.root, solution.lam
+        residual = target - root @ coef
+        descent = root.T @ residual - lams[:, None, None] * self.penalty[:, None] * coef
+        squares = np.square(spectrum.vectors.T @ descent).sum(axis=2)
+        gap = (squares * spectrum.filters(lams)).sum(axis=1) / 2
+        loss = np.square(residual).sum(axis=(1, 2)) / 2
+        solution.objective += loss - solution.loss
+        solution.loss, solution.gap = loss, relative(gap, self.quadratic.constant)
 
     def leave_one_out(self, spectrum: Spectrum, lams: Array) -> Callable[[Block], Array]:
         problem, filters = self.problem, spectrum.filters(lams)
