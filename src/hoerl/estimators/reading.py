@@ -85,9 +85,12 @@ class Reading:
         splits = isinstance(cv, list | tuple) and len(cv) and not np.isscalar(cv[0])
         if splits or not (cv is None or isinstance(cv, Integral) or hasattr(cv, "__len__")):
             return "a splitter lists every row. Give cv as a count, or as a label for each row"
-        named = isinstance(scoring, str) and scoring in NAMED_SCORES and loss is not None
-        if scoring is not None and not (
-            named and isinstance(NAMED_SCORES[scoring](loss), RowScore)
-        ):
+        if scoring is not None and not self._scores_by_row():
             return f"scoring={scoring!r} is not known to be a mean over rows. Leave it out"
         return self.obstacle
+
+    def _scores_by_row(self) -> bool:
+        named = NAMED_SCORES.get(self.scoring) if isinstance(self.scoring, str) else None
+        return (
+            named is not None and self.loss is not None and isinstance(named(self.loss), RowScore)
+        )
