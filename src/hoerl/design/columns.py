@@ -133,9 +133,9 @@ class Table:
 
     def column(self, position: int) -> Array:
         """Return one column as a float64 vector."""
-        column = self.values[:, [position]]
-        column = column.toarray() if sparse.issparse(column) else column
-        return np.asarray(column, dtype=np.float64).ravel()
+        if isinstance(self.values, np.ndarray):
+            return np.array(self.values[:, position], dtype=np.float64)
+        return np.asarray(self.values[:, [position]].toarray(), dtype=np.float64).ravel()
 
 
 def _read(X: Any) -> tuple[Any, Columns]:
