@@ -6,6 +6,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hoerl.core import parallel
 from hoerl.core.arrays import Array
+from hoerl.estimators.lazy import by_partition
 
 if TYPE_CHECKING:
     from hoerl.spaces.splines.fit import Effect, Profile, SplineFit
@@ -26,11 +27,22 @@ class ReadsTerms:
 
         Terms are centred on the training data, and add up to f less ``intercept_``.
         """
-        fit = self._sum_of_terms("predict_terms")
-        with parallel.using(self.n_jobs):
-            effects = fit.effects(self._table(X))
-        return {name: read._make(map(_squeezed, read)) for name, read in effects.items()}
+        from hoerl.spaces.splines.fit import Effect
 
+        terms, read = self._sum_of_terms("predict_terms").basis.terms, self._read_terms(X)
+        return {
+            term.label: Effect(read[t], read[len(terms) + t] if len(read) > len(terms) else None)
+            for t, term in enumerate(terms)
+        }
+
+    @by_partition
+    def _read_terms(self, X: Any) -> tuple[Array, ...]:
+        """Return the effects, then any standard errors."""
+        with parallel.using(self.n_jobs):
+            effects, stds = zip(*self.fit_.effects(self._table(X)).values(), strict=True)
+        return tuple(_squeezed(values) for values in effects + stds if values is not None)
+
+    @by_partition
     def predict_derivative(
         self, X: Any, column: str | int, order: int = 1, return_std: bool = False
     ) -> Any:
@@ -46,7 +58,7 @@ class ReadsTerms:
         """
         fit = self._sum_of_terms("predict_derivative")
         with parallel.using(self.n_jobs):
-            slope, std = map(_squeezed, fit.derivative(self._table(X), column, order))
+            slope, std = map(_squeezed, fit.derivative(self._table(X), column, order, return_std))
         return (slope, std) if return_std else slope
 
     def term_profile(self, term: str | int, points: int = 100) -> "Profile":

@@ -103,7 +103,7 @@ def _with_slope(method: str, posterior: DensePosterior) -> tuple[float, Array]:
 
 def bounds(system: System) -> tuple[Array, Array, Array]:
     """Return the least rho of each part, one to start from, and the greatest."""
-    small, middling, large = np.log(system.span())
+    small, middling, large = np.log(np.maximum(system.span(), 1e-290))
     return small, middling, large + np.log(_STIFFEST)
 
 

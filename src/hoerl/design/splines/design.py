@@ -67,7 +67,7 @@ class BasisDesign(Design):
         def lane(pieces: list[slice]) -> tuple[Array, Array]:
             gram, sums = np.zeros((size, size)), np.zeros((values.shape[1], size))
             for rows in pieces:
-                terms, w = self._locals(rows), np.array(weights[rows], float)
+                terms, w = self._locals(rows), np.require(weights[rows], np.float64, "CW")
                 self._add_sums(sums, values[rows], terms)
                 for a, (row, left) in enumerate(zip(self.firsts, terms, strict=False)):
                     for column, right in zip(self.firsts[a:], terms[a:], strict=False):
@@ -123,9 +123,10 @@ class BasisDesign(Design):
         return np.hstack(index), np.hstack([term.values for term in terms])
 
     def _add_sums(self, total: Array, values: Array, terms: list[Local]) -> None:
-        left, ones = Local.dense(values), np.ones(len(values))
-        for first, right in zip(self.firsts, terms, strict=False):
-            _add_products(total, 0, first, ones, left, right)
+        for out, column in zip(total, values.T, strict=True):
+            column = np.require(column, np.float64, "CW")
+            for first, local in zip(self.firsts, terms, strict=False):
+                loops.add_sums(out, first, *local, column)
 
 
 def _add_products(out: Array, row: int, column: int, w: Array, left: Local, right: Local) -> None:
@@ -181,7 +182,7 @@ class SplineDesign(Design):
 
     def products(self, weights: Array, values: Array) -> tuple[Array, Array]:
         """Return Z' diag(weights) Z and Z' values for Z = [1, X], in one pass."""
-        values = np.column_stack([weights, values])
+        values = np.vstack([weights, values.T]).T
         gram, sums = self.basis.products(weights, values)
         sums = np.vstack([np.einsum("ij->j", values), reduce(self.transforms, sums)])
         whole = np.empty((len(sums), len(sums)))

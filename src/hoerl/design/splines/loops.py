@@ -85,6 +85,22 @@ def add_products(
 
 
 @jit
+def add_sums(out: Array, first: int, start: Array, runs: Array, a: Array, values: Array) -> None:
+    """Add A' values to ``out[first:]``."""
+    length = a.shape[1] // len(runs)
+    for r in range(len(runs)):
+        ja = u(r * length)
+        for i in range(len(a)):
+            at, value = u(first + start[i] + runs[r]), values[i]
+            if length == 4:
+                for j in range(4):
+                    out[at + u(j)] += value * a[i, ja + u(j)]
+            else:
+                for j in range(length):
+                    out[at + u(j)] += value * a[i, ja + u(j)]
+
+
+@jit
 def add_times(out: Array, first: int, start: Array, runs: Array, a: Array, coef: Array) -> None:
     """Add A @ coef[:, first:].T to ``out``."""
     length = a.shape[1] // len(runs)

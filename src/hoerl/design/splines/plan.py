@@ -242,4 +242,4 @@ class _Builder:
                 f"Column {self.columns.names[place]!r} has over {LARGEST:,} distinct values, too "
                 "many for a factor. Use a spline for it."
             )
-        return levels
+        return np.unique(levels)

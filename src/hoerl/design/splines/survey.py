@@ -25,7 +25,7 @@ class Survey:
     ranges : dict
         The least and greatest value of some columns, by position.
     distinct : dict
-        The sorted distinct values of some columns; None for one that has too many.
+        The values of some columns, with few repeats; None for one that has too many.
     limits : dict
         How many are too many.
     """
@@ -60,7 +60,8 @@ class Survey:
         distinct: dict[int, Array | None] = dict.fromkeys(self.distinct)
         for position, values in self.distinct.items():
             if values is not None and (more := other.distinct[position]) is not None:
-                distinct[position] = _distinct(np.append(values, more), self.limits[position])
+                both, limit = np.append(values, more), self.limits[position]
+                distinct[position] = both if limit == np.inf else _distinct(both, limit)
         return Survey(self.blocks + other.blocks, ranges, distinct, self.limits)
 
     @cached_property

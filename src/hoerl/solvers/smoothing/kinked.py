@@ -21,7 +21,7 @@ from hoerl.solvers.smoothing.smoother import Smoother
 from hoerl.solvers.smoothing.systems import Posterior
 
 _MARGIN_WIDTH = 0.4  # of the hinge, whose margin sets the scale
-_RESIDUAL_WIDTH = 1.5  # times the typical residual, over the fifth root of the rows
+_RESIDUAL_WIDTH = 0.6  # times the typical residual, over the fifth root of the rows
 _NARROWINGS, _PROBED_ROWS = 4, 2048
 _ROUGH = 1e-3  # the tolerance of a fit that only sets the next width
 _MOST_STEPS = 100
@@ -57,7 +57,7 @@ class KinkedSmoother(Smoother):
             self.prepare()
             self.loss = Rounded(self.kinked, width)
             self._measure()
-            start, last, *_ = super().settle(choose, _ROUGH, start, last)
+            start, last, *_ = super().settle(choose, _ROUGH, start)  # the last may be too stiff
         self.narrowed = True
         return super().settle(choose, _ROUGH / 100, start, last)
 

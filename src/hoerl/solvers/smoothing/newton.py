@@ -33,7 +33,7 @@ class Estimate(NamedTuple):
 
     def penalty(self, weights: Array) -> float:
         """Return the penalty, given each coefficient's ``lam``."""
-        return float(np.einsum("q,qk,qk->", weights, self.coef, self.pull))
+        return abs(float(np.einsum("q,qk,qk->", weights, self.coef, self.pull)))
 
 
 class Settled(NamedTuple):

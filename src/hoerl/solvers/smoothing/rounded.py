@@ -7,7 +7,9 @@ from scipy.special import expit, xlogy
 
 from hoerl.core.arrays import Array
 from hoerl.losses.kinked import KinkedLoss
-from hoerl.losses.smooth import SmoothLoss, Terms
+from hoerl.losses.smooth import Hessian, SmoothLoss, Terms
+
+_POOLED = 0.1  # the share of each row's curvature that is the mean of all
 
 
 @dataclass(eq=False, repr=False)
@@ -33,6 +35,12 @@ class Rounded(SmoothLoss):
         low, high = self.kinked.slopes(y)
         tail = np.exp(-np.abs(y - f) / self.width)
         return (high - low) / self.width * tail / (1 + tail) ** 2
+
+    def hessian(self, y: Array, f: Array, weights: Array) -> Hessian:
+        # Few rows lie near the kink. A stretch without any must not pass for one without data.
+        own = self.curvature(y, f)
+        usual = weights @ own / (weights.sum() or 1.0) + 1e-12 / self.width
+        return Hessian(((1 - _POOLED) * own + _POOLED * usual) * weights[:, None])
 
     def saturated(self, y: Array) -> Array:
         low, high = self.kinked.slopes(y)

@@ -1,11 +1,12 @@
 """A loss on rows, as the quadratic models that Newton's method asks for."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from hoerl.core.arrays import Array, row_blocks
+from hoerl.core.arrays import Array
 from hoerl.design.rows import Block, Rows
 from hoerl.losses.smooth import Hessian
 from hoerl.solvers.smoothing.forms import Form
@@ -13,6 +14,7 @@ from hoerl.solvers.smoothing.newton import Chooser, Estimate, Newton, Settled, f
 from hoerl.solvers.smoothing.systems import Posterior, System
 
 _PROBED_ROWS = 256
+_SMALL_SYSTEM = 700
 _LEAST_CURVATURE = 1e-9  # of the mean, so that a flat stretch of a loss leaves a step defined
 _TILTED_ROWS = 2**14  # beyond them, the change of curvature with the fit moves no smoothing
 
@@ -108,15 +110,15 @@ class Smoother(Newton):
             hessian = loss.hessian(block.y, f, weights)
             if loss.separable and not loss.likelihood:
                 hessian.diagonal += _LEAST_CURVATURE * hessian.diagonal.mean()
-            columns = [gradient, weights]
+            columns = [gradient.T, weights]
             if variances is not None:
                 change = loss.curvature(block.y, f + 1e-4) - loss.curvature(block.y, f - 1e-4)
                 columns.append(weights * change[:, 0] / 2e-4 * variances(block.design))
-            sums = form.sums(block.design, hessian, np.column_stack(columns), loss.separable)
+            sums = form.sums(block.design, hessian, np.vstack(columns).T, loss.separable)
             noise = squares(loss, block, weights, gradient) if dispersed else 0.0
             return *sums, value, noise, hessian.diagonal.sum(), np.count_nonzero(weights)
 
-        gram, sums, value, noise, curvature, count = self.rows.sum(summarize)
+        gram, sums, value, noise, curvature, count = self._sum(summarize)
         misfit, outputs = 2 * (float(value) - self.totals.saturated), self.outputs
         self.totals = self.totals._replace(features=sums[:, outputs])
         scale = 1.0
@@ -140,7 +142,13 @@ class Smoother(Newton):
             f = _shifted(form.function(block.design, estimate.coef), level, block)
             return float(loss.totals(block.y, f, block.training_weights(held_out)).value)
 
-        return 2 * (self.rows.sum(summarize) - self.totals.saturated)
+        return 2 * (self._sum(summarize) - self.totals.saturated)
+
+    def _sum(self, summarize: Callable[[Block], Any]) -> Any:
+        """Take a pass; in pieces that evaluate their bases once, if their sums are small."""
+        if self.loss.separable and self.form.size * self.outputs <= _SMALL_SYSTEM:
+            return self.rows.sum_in_pieces(summarize, 8)
+        return self.rows.sum(summarize)
 
     @staticmethod
     def _noise(loss: Any, block: Block, weights: Array, gradient: Array) -> float:
@@ -161,7 +169,7 @@ class Smoother(Newton):
             shift = np.zeros(outputs) if block.offset is None else weights @ block.offset
             return weights.sum(), loss.total_saturated(block.y, weights), weights @ block.y, shift
 
-        weight, saturated, y, shift = self.rows.sum(summarize)
+        weight, saturated, y, shift = self._sum(summarize)
         self.totals = Totals(weight, float(saturated), np.zeros(self.form.size))
         return y / weight, shift / weight
 
@@ -170,21 +178,13 @@ class Smoother(Newton):
         loss, held_out = self.loss, self.held_out
 
         def summarize(block: Block) -> Array:
-            total: Any = 0.0
             weights = block.training_weights(held_out)
-            for rows in (
-                row_blocks(len(block), 32 * len(level)) if loss.separable else [slice(None)]
-            ):
-                y, w = block.y[rows], weights[rows]
-                f = np.tile(level, (len(y), 1)) + (
-                    0 if block.offset is None else block.offset[rows]
-                )
-                value, gradient, _ = loss.totals(y, f, w)
-                curvature = loss.hessian(y, f, w).diagonal
-                total += np.r_[value, np.einsum("nk->k", gradient), np.einsum("nk->k", curvature)]
-            return total
+            f = _shifted(np.zeros((len(block), len(level))), level, block)
+            value, gradient, _ = loss.totals(block.y, f, weights)
+            curvature = loss.hessian(block.y, f, weights).diagonal
+            return np.r_[value, np.einsum("nk->k", gradient), np.einsum("nk->k", curvature)]
 
-        sums = self.rows.sum(summarize)
+        sums = self._sum(summarize)
         return 2 * float(sums[0] - self.totals.saturated), *np.split(sums[1:], 2)
 
     def _fit_level(self) -> None:
@@ -245,7 +245,7 @@ class LeastSquares(Smoother):
             squares = np.einsum("nk,nk->k", values[:, :-1], target)
             return *sums, squares, values.sum(axis=0), np.count_nonzero(weights)
 
-        gram, linear, squares, sums, count = self.rows.sum(summarize)
+        gram, linear, squares, sums, count = self._sum(summarize)
         self.totals = Totals(sums[-1], 0.0, linear[:, -1])
         self.null = float(np.sum(squares - self.intercept * sums[:-1] ** 2 / sums[-1]))
         self.system = form.system(gram, linear[:, :-1], False, constant=squares, rows=count)

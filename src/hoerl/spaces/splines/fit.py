@@ -76,18 +76,16 @@ class SplineFit(Fit, tag="fit.spline"):
     uncertainty: Uncertainty | None
 
     def standard_error(self, table: Table) -> Array:
-        if self.uncertainty is None:
-            raise ValueError("return_std needs the ridge penalty, which is a normal prior.")
-        index = np.arange(len(self.coef))
-        return self.uncertainty.std(self.basis.design(table), index, self.uncertainty.whole)
+        uncertainty, index = self._uncertainty(), np.arange(len(self.coef))
+        return uncertainty.std(self.basis.design(table), index, uncertainty.whole)
 
     def effects(self, table: Table) -> dict[str, Effect]:
         """Return each term's centred effect."""
         terms = enumerate(self.basis.terms)
-        return {term.label: self._read(table, {index: term}, True) for index, term in terms}
+        return {term.label: self._read(table, index, term, True) for index, term in terms}
 
-    def derivative(self, table: Table, column: str | int, order: int) -> Effect:
-        """Return a derivative of f in one column."""
+    def derivative(self, table: Table, column: str | int, order: int, std: bool) -> Effect:
+        """Return a derivative of f in one column, and its standard error if asked."""
         if not isinstance(order, Integral) or not 1 <= order <= 5:
             raise ValueError(f"order must be a whole number from 1 to 5, not {order!r}.")
         columns = self.basis.columns
@@ -99,13 +97,17 @@ class SplineFit(Fit, tag="fit.spline"):
         }
         if not terms or place in columns.levels:
             raise ValueError(f"No term of the model is smooth in column {columns.names[place]!r}.")
-        return self._read(table, terms, False)
+        design, places = BasisDesign(table, list(terms.values())), self.basis.places(list(terms))
+        error = self._uncertainty().std(design, places, None) if std else None
+        return Effect(design.times(self.coef[places]), error)
 
     def profile(self, term: int | str, points: int = 100) -> Profile | None:
         """Return a term over the training range, if it has one or two axes to be drawn on.
 
         A functional term gives beta(t), and a varying coefficient x f(t) gives f.
         """
+        if not isinstance(points, Integral) or not 2 <= points <= 2000:
+            raise ValueError(f"points must be a whole number from 2 to 2,000, not {points!r}.")
         index, columns = self._position(term), self.basis.columns
         basis = self.basis.terms[index]
         found = [_axis(margin, columns, points, len(basis.margins) > 1) for margin in basis.margins]
@@ -118,13 +120,14 @@ class SplineFit(Fit, tag="fit.spline"):
         values = np.zeros((picks.shape[1], columns.count), order="F")
         margins = []
         for margin, (_, _, rows), pick in zip(basis.margins, axes, picks, strict=True):
-            linear = isinstance(margin, LinearMargin)
-            values[:, margin.coding.source if linear else margin.reads] = rows[pick]
-            margins.append(
-                replace(margin, coding=replace(margin.coding, centred=False)) if linear else margin
-            )
+            if isinstance(margin, LinearMargin):
+                values[:, margin.coding.source] = rows[pick]
+                margins.append(replace(margin, coding=replace(margin.coding, centred=False)))
+            else:
+                values[:, margin.reads] = rows[pick]
+                margins.append(margin)
         centred = not any(isinstance(margin, LinearMargin) for margin in margins)
-        read = self._read(Table(values, columns), {index: TermBasis("", margins)}, centred)
+        read = self._read(Table(values, columns), index, TermBasis("", margins), centred)
         shape = (*map(len, shown.values()), -1)
         return Profile(basis.label, shown, *(a if a is None else a.reshape(shape) for a in read))
 
@@ -152,14 +155,17 @@ class SplineFit(Fit, tag="fit.spline"):
             raise unknown("term", term, labels)
         return labels.index(str(term))
 
-    def _read(self, table: Table, terms: dict[int, TermBasis], centred: bool) -> Effect:
-        """Return the sum of some terms, by position. Only a single one can be ``centred``."""
-        design, first = BasisDesign(table, list(terms.values())), next(iter(terms))
-        places = self.basis.places(list(terms))
-        effect = design.times(self.coef[places]) - centred * self.centers[first]
+    def _uncertainty(self) -> Uncertainty:
+        if self.uncertainty is None:
+            raise ValueError("return_std needs the ridge penalty, which is a normal prior.")
+        return self.uncertainty
+
+    def _read(self, table: Table, index: int, term: TermBasis, centred: bool) -> Effect:
+        design, places = BasisDesign(table, [term]), self.basis.places([index])
+        effect = design.times(self.coef[places]) - centred * self.centers[index]
         if self.uncertainty is None:
             return Effect(effect, None)
-        anchor = self.uncertainty.terms[first] if centred else None
+        anchor = self.uncertainty.terms[index] if centred else None
         return Effect(effect, self.uncertainty.std(design, places, anchor))
 
     def _named_coefficients(self) -> tuple[list[str], Array]:

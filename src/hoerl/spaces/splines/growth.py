@@ -10,20 +10,23 @@ from hoerl.design.splines.plan import Plan
 from hoerl.design.splines.terms import FREE, Part
 from hoerl.spaces.splines.arrangements import DenseArrangement
 
-_CROWDED = 0.5  # the share of a basis in use beyond which more knots would change the fit
 _LARGEST_GROWN, _MOST_KNOTS = 2600, 1024
 _FINEST = 32  # bins to each interval between knots
 _SURPRISING = 5.0  # standard deviations
 
 
-def crowded(arrangement: DenseArrangement, freedom: Array) -> dict[Part, float]:
-    """Return the parts whose functions are mostly in use, with the share that is.
+def crowded(arrangement: DenseArrangement, freedom: Array, limit: float) -> dict[Part, float]:
+    """Return the parts in which the share of functions in use is over ``limit``, with that share.
 
     ``freedom`` holds the degrees of freedom of each feature.
     """
     labels = arrangement.coordinates.part - FREE
     shares = np.bincount(labels, freedom)[1:] / np.bincount(labels)[1:]
-    return {p: used for p, used in zip(arrangement.parts, shares, strict=True) if used > _CROWDED}
+    return {
+        part: used
+        for part, used in zip(arrangement.parts, shares, strict=True)
+        if used > limit ** max(len(part.penalized), 1)
+    }
 
 
 def relieve(plan: Plan, parts: dict[Part, float]) -> dict[Axis, float]:

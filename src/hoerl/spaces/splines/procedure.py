@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hoerl.core.arrays import Array
+from hoerl.core.parallel import blas_threads
 from hoerl.design.rows import Block
 from hoerl.design.sample import Sample
 from hoerl.design.splines.axes import SplineAxis
@@ -41,6 +42,8 @@ class _Choice(NamedTuple):
     tuned: Tuned | None = None
 
 
+# NumPy's and SciPy's pools alternate here, and would spin against each other and the passes.
+@blas_threads(1)
 def fit_splines(sample: Sample, settings: Settings) -> SplineFit:
     """Fit and tune a model with spline, factor or functional terms under the ridge penalty."""
     method = _method(sample, settings)

@@ -15,6 +15,9 @@ from hoerl.spaces.splines.arrangements import Arrangement, ChainArrangement, Den
 from hoerl.tuning import smoothing
 
 _ROUGH = 1e-4  # the tolerance of a fit that only guides the next
+# The shares of a basis in use beyond which more knots would predict better, and beyond which they
+# would change the fit at a given lam.
+_CROWDED, _INEXACT = 0.72, 0.35
 _WIDEST = 64.0  # times the usual bandwidth, and its inverse
 _FITTED = 1e-9  # the share of the null misfit below which a larger basis has nothing to gain
 
@@ -80,7 +83,9 @@ class Search:
             if stage.settled.misfit <= _FITTED * stage.model.null:
                 return stage
             freedom = arrangement.freedom(stage.model, stage.settled.posterior)
-            wanted = growth.relieve(self.plan, growth.crowded(arrangement, freedom.mean(axis=1)))
+            limit = _CROWDED if self.given is None else _INEXACT
+            parts = growth.crowded(arrangement, freedom.mean(axis=1), limit)
+            wanted = growth.relieve(self.plan, parts)
             suspected -= wanted.keys()
             # A pattern that more knots did not fit, such as repeated rows, is not chased again.
             for axis, count in self._unresolved(arrangement, stage).items():
