@@ -7,7 +7,7 @@ from scipy import sparse, special
 
 from benchmarks.clock import timed
 from benchmarks.data import column_scales, fold_labels, lam_grid, signal
-from benchmarks.job import CORES, Job, hoerl_call, python_peer, r_peer
+from benchmarks.job import CORES, Job, hoerl_call, python_peer, r_peer, tolerances
 from benchmarks.jobs.linear import ar, scattered, standardized, unscaled
 from benchmarks.targets import CERTIFIED, faster, no_worse
 
@@ -177,8 +177,9 @@ def glum_path(X, y, lam, family):
 
 GLMNET_PATH = """
 library(glmnet)
+control <- list(thresh = thresh, maxit = 1e8)
 if (family == "cox") y <- survival::Surv(y[, 1], y[, 2])
-fit <- timed(glmnet(X, y, family = family, lambda = lam))
+fit <- timed(glmnet(X, y, family = family, lambda = lam, control = control))
 beta <- if (is.list(fit$beta)) do.call(rbind, fit$beta) else fit$beta
 list(coef = t(beta), intercept = if (is.null(fit$a0)) 0 else as.numeric(fit$a0))
 """
@@ -191,7 +192,7 @@ best <- as.numeric(coef(fit, s = "lambda.min"))
 list(coef = best[-1], intercept = best[1], lam = fit$lambda.min)
 """
 
-GLMNET = r_peer("glmnet", GLMNET_PATH)
+GLMNET = r_peer("glmnet", GLMNET_PATH, thresh=1e-7)
 ADELIE = [
     python_peer(f"adelie, n_threads={threads}", adelie_path, environment="adelie", threads=threads)
     for threads in (1, CORES)
@@ -235,7 +236,7 @@ JOBS = [
         "logistic-sparse",
         "Logistic lasso path, 10,000 x 50,000, 0.2% filled",
         likelihood("binomial", 10_000, 50_000, scattered),
-        [GLMNET],
+        [r_peer("glmnet", GLMNET_PATH, thresh=1e-7, tighten=tolerances("thresh", 14)[::2])],
     ),
     tuned_job(
         "logistic-wide-cv", "Logistic lasso, 10-fold, 500 x 20,000", WIDE, [CV_ADELIE, CV_GLMNET]

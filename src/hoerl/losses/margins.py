@@ -98,11 +98,12 @@ class Multinomial(MarginLoss, name="multinomial"):
         own = np.einsum("...nk,nk->...n", chances, observed)[..., None]
         np.maximum(chances, -MAX_EXPONENT, out=chances)
         np.exp(chances, out=chances)
-        total = chances.sum(axis=-1, keepdims=True)
-        value = np.log(total) - own
-        chances /= total
-        chances -= observed
-        return Terms(value, chances, capped_exp(value) - 1)
+        chances *= 1 - observed  # the others are summed by themselves, to keep their digits
+        others, right = chances.sum(axis=-1, keepdims=True), capped_exp(own)
+        chances -= observed * others
+        chances /= others + right
+        odds = others / right
+        return Terms(np.maximum(np.log1p(odds), -own), chances, odds)
 
     def curvature(self, y: Array, f: Array) -> Array:
         chances = self.mean(f)

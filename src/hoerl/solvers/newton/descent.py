@@ -22,7 +22,7 @@ from hoerl.solvers.problem import Solution
 LEAST_DAMPING = 1e-10
 
 _MOST_ROUNDS = 400
-_NEARLY_ENTERS = 0.85
+_NEARLY_ENTERS = 0.9
 _SMALL = 2e5  # entries of a design on which extra digits cost nothing
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import iadd
 from typing import TypeVar
 
 import numpy as np
 
-from hoerl.core.arrays import Array
-from hoerl.core.parallel import thread_map
+from hoerl.core.arrays import Array, row_blocks
+from hoerl.core.parallel import checkpoint, thread_map
 from hoerl.design.base import Design
 from hoerl.design.dense import DenseDesign
 from hoerl.design.rows import NEVER_HELD_OUT, Block, Rows
@@ -19,6 +20,7 @@ from hoerl.solvers.problem import Problem
 T = TypeVar("T")
 
 _NO_FOLD = NEVER_HELD_OUT - 1
+_LANES = 8  # fixed, so that sums are added in the same order on any number of threads
 
 
 @dataclass
@@ -70,7 +72,7 @@ class Anchor:
         gram = np.zeros((len(outputs), len(outputs))) if count > 1 else None
         for k in range(count):
             own = features[outputs[count:] == k]
-            part = _products(take(block.design, own), hessian.diagonal[:, k], self.center[own])
+            part = _products(block.design, own, hessian.diagonal[:, k], self.center[own])
             if gram is None:
                 gram = part
             else:
@@ -97,16 +99,30 @@ def take(design: Design, columns: Array) -> Design:
     return design if len(columns) == design.shape[1] else design.take(columns)
 
 
-def _products(design: Design, weights: Array, center: Array) -> Array:
-    """Return the weighted Gram matrix of a column of ones followed by X - center."""
-    n, m = design.shape
+def _products(design: Design, columns: Array, weights: Array, center: Array) -> Array:
+    """Return the weighted Gram matrix of a column of ones followed by some of X - center."""
+    (n, p), m = design.shape, len(columns)
     if not m or not weights.any():
-        return np.diag(np.r_[weights.sum(), np.zeros(m)])
-    moments = design.moments(np.zeros((n, 1)), weights)
-    mean = np.r_[1.0, moments.mean[:m] - center]
-    products = np.outer(mean, moments.weight * mean)
-    products[1:, 1:] += moments.scatter[:m, :m]
-    return products
+        return np.diag(np.append(weights.sum(), np.zeros(m)))
+    if not isinstance(design, DenseDesign):
+        moments = take(design, columns).moments(np.zeros((n, 1)), weights)
+        mean = np.append(1.0, moments.mean[:m] - center)
+        products = np.outer(mean, moments.weight * mean)
+        products[1:, 1:] += moments.scatter[:m, :m]
+        return products
+
+    def square(rows: slice) -> Array:
+        checkpoint()
+        x = np.ones((rows.stop - rows.start, 1 + m))
+        np.subtract(design.matrix[rows, slice(p) if m == p else columns], center, out=x[:, 1:])
+        x *= np.sqrt(np.maximum(weights[rows, None], 0))
+        return x.T @ x
+
+    # A lane holds a Gram matrix of its own, which only pays on tall data.
+    blocks = row_blocks(n, 2 * m, least=1024)
+    count = min(_LANES, len(blocks)) if n > 32 * m else 1
+    lanes = [blocks[lane::count] for lane in range(count)]
+    return reduce(iadd, thread_map(lambda lane: reduce(iadd, map(square, lane)), lanes, n * m * m))
 
 
 def predict(block: Block, coef: Array, level: Array) -> Array:
@@ -177,7 +193,7 @@ def evaluate(
     length, width, outputs = coef.shape
     summarize = partial(_summarize, loss, coef, level, folds, list(anchors))
     stored = width if rows.in_memory and isinstance(rows.whole().design, DenseDesign) else 0
-    width = max(stored // 2, 4 * length * outputs)
+    width = max(stored, 4 * length * outputs)
     totals = rows.sum(summarize) if anchors else _sum(rows, loss, summarize, width)
     value, dispersion, sums, products, matrices = totals
     gradient = np.vstack([sums, products]).reshape(-1, length, outputs).transpose(1, 0, 2)

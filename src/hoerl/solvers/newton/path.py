@@ -88,7 +88,9 @@ class NewtonPath(PathSolver):
         regularizer = problem.regularizer
         if isinstance(regularizer, Separable) and not regularizer.l1.any():
             return ridge_grid(problem.scaling.norm**2 * self.nulls[0].curvature, regularizer.l2)
-        return selecting_grid(0.0 if self.nulls[0].explained else self.driver.top, problem.rows.shape)
+        return selecting_grid(
+            0.0 if self.nulls[0].explained else self.driver.top, problem.rows.shape
+        )
 
     def solve(self, lams: Array) -> list[Solution]:
         solutions, null = self.driver.solve(lams), self.nulls[0]

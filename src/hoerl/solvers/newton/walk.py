@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import permutations
+from itertools import permutations, takewhile
 
 import numpy as np
 
@@ -53,7 +53,8 @@ class Trail:
 
     def on(self, columns: Array, lams: Array) -> "Trail":
         """Return the fits that lead to ``lams``, on other features."""
-        kept = sorted({*self.nodes(lams[:_LARGEST_BATCH]), *self.nodes(lams[:3])})
+        tried, new = self._tried(lams)
+        kept = sorted({*tried, *self.nodes(lams[:1]), *self.nodes(new[:_LARGEST_BATCH])})
         _, old, new = np.intersect1d(self.objective.columns, columns, True, return_indices=True)
         points = np.zeros((len(kept), 1 + len(columns), self.objective.problem.outputs))
         points[:, np.append(0, new + 1)] = self.fits.points[kept][:, np.append(0, old + 1)]
@@ -66,16 +67,28 @@ class Trail:
         Both turn sharply where a feature enters, but together they still describe the loss well.
         A Newton step from them finds the turns without a pass over the rows.
         """
-        nodes = self.nodes(lams)
-        known, shares = self.lams[nodes].tolist(), np.ones((len(lams), len(nodes)))
+        tried, new = self._tried(lams)
+        nodes = self.nodes(new)
+        known, shares = self.lams[nodes].tolist(), np.ones((len(new), len(nodes)))
         for i, j in permutations(range(len(nodes)), 2):
-            shares[:, i] *= (lams - known[j]) / (known[i] - known[j])
+            shares[:, i] *= (new - known[j]) / (known[i] - known[j])
         both = np.array([self.fits.points[nodes], self.fits.gradient[nodes]])
-        guess = (shares @ both.reshape(2, len(nodes), -1)).reshape(2, len(lams), *both.shape[2:])
-        return self.fits.at(slice(nodes[0], nodes[0] + 1)), guess
+        guess = (shares @ both.reshape(2, len(nodes), -1)).reshape(2, len(new), *both.shape[2:])
+        if tried:
+            guess = np.concatenate([self.fits.at(np.array(tried))[:2], guess], axis=1)
+        nearest = (tried or nodes)[0]
+        return self.fits.at(slice(nearest, nearest + 1)), guess
+
+    def _tried(self, lams: Array) -> tuple[list[int], Array]:
+        """Return the positions of the leading values that were fitted before, and the others."""
+        places = {lam: place for place, lam in enumerate(self.lams.tolist())}
+        tried = [places[lam] for lam in takewhile(places.__contains__, lams.tolist())]
+        return tried, lams[len(tried) :]
 
     def nodes(self, lams: Array) -> list[int]:
         """Return the positions of up to three fits, spaced about as widely as they must reach."""
+        if not len(lams):
+            return [len(self.lams) - 1]
         nodes = [max(int((self.lams >= lams[0]).sum()) - 1, 0)]
         reach = self.lams[nodes[0]] - lams[-1]
         while len(nodes) < 3 and 0 < reach < np.inf:
@@ -90,8 +103,10 @@ class Trail:
         room = min(_REMEMBERED, 3 + int(_BATCH_VALUES / descent.best[0, 0].size))
         above = np.flatnonzero(self.lams > descent.lams[0])[-room:]
         new = (*descent.best, descent.ledger[:, LOSS], np.full(len(descent.lams), np.inf))
-        self.lams = np.concatenate([self.lams[above], descent.lams])
-        self.fits = Evaluation(*map(np.concatenate, zip(self.fits.at(above), new, strict=True)))
+        below = np.flatnonzero(self.lams < descent.lams[-1])[:room]
+        self.lams = np.concatenate([self.lams[above], descent.lams, self.lams[below]])
+        parts = zip(self.fits.at(above), new, self.fits.at(below), strict=True)
+        self.fits = Evaluation(*map(np.concatenate, parts))
         self.model, self.damping = descent.model, max(descent.damping / 10, LEAST_DAMPING)
 
 
@@ -124,7 +139,7 @@ class Walk:
         """Return each problem's fits at the first few of decreasing ``lams``."""
         lams = lams[: self._length(lams)]
         known, guesses = zip(*(trail.foretell(lams) for trail in self.trails), strict=True)
-        self._renew_models(lams, guesses)
+        self._renew_models(lams, known, guesses)
 
         def begin(i: int) -> Descent:
             trail = self.trails[i]
@@ -154,13 +169,15 @@ class Walk:
         self.waste += max(effort - 2.5, 0) * points
         if not descents[0].model.price:  # nothing is saved by sharing it
             self.batch = 1
-        elif effort > 8:
+        elif (effort > 6 and len(descents[0].lams) > 4) or effort > 9:
             self.batch = max(self.batch * 2 // 3, 1)
-        elif effort < 6:
+        elif effort < 4.8 or (effort < 6 and self.batch < 4):
             most = _LARGEST_BATCH if effort < 4 else 10
-            self.batch = min(self.batch + 5, most)
+            self.batch = min(self.batch + min(self.batch, 5), most)
 
-    def _renew_models(self, lams: Array, guesses: Sequence[Array]) -> None:
+    def _renew_models(
+        self, lams: Array, known: Sequence[Evaluation], guesses: Sequence[Array]
+    ) -> None:
         """Take new Hessians in the middle of the batch, once the old have wasted their price."""
         pairs = zip(self.objectives, guesses, strict=True)
         wanted = [candidates(objective, guess[0], guess[1], lams) for objective, guess in pairs]
@@ -176,9 +193,9 @@ class Walk:
                 t.objective,
                 guess[0, middle],
                 own,
-                t.damping * t.objective.curvature_at(t.fits.loss[-1]),
+                t.damping * t.objective.curvature_at(fit.loss[0]),
             )
-            for t, guess, own in zip(self.trails, guesses, wanted, strict=True)
+            for t, fit, guess, own in zip(self.trails, known, guesses, wanted, strict=True)
         ]
         if len(anchors) > 1 and forms_gram(first, self.rows, variables):
             anchor = replace(anchors[0], variables=variables)
