@@ -6,6 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from hoerl.penalties import Proximal
 from support.linear import spread
 
 LOSSES = {
@@ -17,6 +18,7 @@ LOSSES = {
     "quantile(tau=0.7)": lambda y, f, w: w @ cp.maximum(0.7 * (y - f), 0.3 * (f - y))[:, 0],
     "hinge": lambda y, f, w: w @ cp.pos(1 - cp.multiply(2 * y - 1, f))[:, 0],
 }
+SOFT = Proximal(lambda b: np.abs(b).sum(), lambda v, step: v - np.clip(v, -step, step))
 
 
 def response(loss, y):

@@ -33,6 +33,9 @@ class Concave(Penalty):
     def kind(self) -> str:
         return "concave"
 
+    def bounded_value(self, regularizer: Regularizer, coef: Array) -> Array:
+        raise ValueError(f"bound does not apply to {self.label}, whose shape moves with lam.")
+
     def regularizer(self, layout: Layout, scale: Array) -> Regularizer:
         from hoerl.penalties.folded import Folded
 

@@ -21,6 +21,7 @@ class Folded(Grouped):
     end: Array
     spans_classes: bool
 
+    minimizer: ClassVar[str] = "concave:ConcaveMinimizer"
     convex: ClassVar[bool] = False
     _PER_GROUP: ClassVar[tuple[str, ...]] = ("strength", "knee", "end")
 

@@ -70,14 +70,10 @@ class Grouped(Regularizer):
         return lams * (norms @ self.strength + np.sqrt(squares) @ self.l1 + squares @ self.l2 / 2)
 
     def entry(self, descent: Array) -> Array:
-        return self._levels(row_products(descent, descent))[:, self.group]
+        return self._levels(descent).take(self.group, axis=1)
 
-    def _levels(self, squares: Array) -> Array:
-        if self.l1.any():
-            return _sparse_levels(
-                np.sqrt(squares, order="C"), *self.members, self.strength, self.l1
-            )
-        return np.sqrt(self.totals(squares)) / np.where(self.strength > 0, self.strength, np.inf)
+    def _levels(self, descent: Array) -> Array:
+        return _levels(np.ascontiguousarray(descent), *self.members, self.strength, self.l1)
 
     def slack(
         self, coef: Array, descent: Array, lams: Array, reach: Array, null: float
@@ -86,7 +82,7 @@ class Grouped(Regularizer):
         threshold, ridge = lam * self.strength, lam * self.l2[self.members[0][self.members[1][:-1]]]
         reach = np.sqrt(self.totals(reach**2))
         firm = (ridge == 0) & (threshold * reach > NEGLIGIBLE * null)
-        highest = np.where(firm, self._levels(squares), 0).max(axis=1, initial=0)
+        highest = np.where(firm, self._levels(descent), 0).max(axis=1, initial=0)
         shrink = np.divide(lams, highest, out=np.ones(len(lams)), where=highest > lams)
 
         pull = np.maximum(shrink[:, None] * np.sqrt(squares) - lam * self.l1, 0)
@@ -136,20 +132,31 @@ def _kept(norms: Array, threshold: Array) -> Array:
 
 
 @jit
-def _sparse_levels(pulls: Array, order: Array, starts: Array, strength: Array, l1: Array) -> Array:
-    """Solve ‖soft(pull, lam l1)‖ = lam strength. It is convex, so Newton rises to the root."""
-    levels = np.zeros((len(pulls), len(strength)))
-    for i in range(len(pulls)):
+def _levels(descent: Array, order: Array, starts: Array, strength: Array, l1: Array) -> Array:
+    """Solve ‖soft(descent, lam l1)‖ = lam strength. It is convex, so Newton rises to the root."""
+    levels, squares = np.zeros((len(descent), len(strength))), np.empty(len(order))
+    plain = True
+    for j in range(len(l1)):
+        plain = plain and l1[j] == 0
+    for i in range(len(descent)):
+        for a in range(len(order)):
+            squares[a] = 0.0
+            for k in range(descent.shape[2]):
+                squares[a] += descent[i, order[a], k] ** 2
         for g in range(len(strength)):
-            lam = 0.0
-            for _ in range(60 if strength[g] > 0 else 0):
-                squares, rate = 0.0, 0.0
+            lam, total = 0.0, 0.0
+            if plain and strength[g] > 0:
                 for a in range(starts[g], starts[g + 1]):
-                    excess = pulls[i, order[a]] - lam * l1[order[a]]
+                    total += squares[a]
+                lam = np.sqrt(total) / strength[g]
+            for _ in range(60 if strength[g] > 0 and not plain else 0):
+                total, rate = 0.0, 0.0
+                for a in range(starts[g], starts[g + 1]):
+                    excess = np.sqrt(squares[a]) - lam * l1[order[a]]
                     if excess > 0:
-                        squares += excess * excess
+                        total += excess * excess
                         rate += excess * l1[order[a]]
-                norm = np.sqrt(squares)
+                norm = np.sqrt(total)
                 if norm <= lam * strength[g] * (1 + 1e-14):
                     break
                 lam += (norm - lam * strength[g]) / (strength[g] + rate / norm)

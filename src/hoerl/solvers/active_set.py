@@ -268,7 +268,10 @@ def _substitute(factor: Array, count: int, vector: Array) -> None:
 def _refresh(
     gram: Array, ridge: Array, factor: Array, order: Array, count: int, active: Array
 ) -> int:
-    """Make the factor that of the ``active`` features; return how many there are."""
+    """Make the factor that of the ``active`` features; return how many there are.
+
+    Where a negative ``ridge`` makes the matrix indefinite, it is raised to mirror that pivot.
+    """
     for position in range(count - 1, -1, -1):
         if not active[order[position]]:
             _remove(factor, order, count, position)
@@ -276,8 +279,9 @@ def _refresh(
     present = np.zeros(len(active), dtype=np.bool_)
     for a in range(count):
         present[order[a]] = True
-    total = count
+    total, concave = count, False
     for j in range(len(active)):
+        concave = concave or ridge[j] < 0
         if active[j] and not present[j]:
             order[total] = j
             total += 1
@@ -293,9 +297,11 @@ def _refresh(
             row = factor[a]
             _forward(factor, start, a, factor[a : a + 1])
             pivot = row[a] + ridge[order[a]]
-            jitter = _JITTER * pivot + 1e-300
+            jitter = _JITTER * abs(pivot) + 1e-300
             for k in range(a):
                 pivot -= row[k] * row[k]
+            if concave and pivot < 0:
+                ridge[order[a]], pivot = ridge[order[a]] - 2 * pivot, -pivot
             row[a] = np.sqrt(pivot + jitter if pivot > 0 else jitter)
     return total
 
@@ -329,3 +335,109 @@ def _remove(factor: Array, order: Array, count: int, position: int) -> None:
                 row[j], s = cosine[j] * s + sine[j] * x, cosine[j] * x - sine[j] * s
             row[i] = np.sqrt(s * s + below[i + 1] * below[i + 1])
             cosine[i], sine[i] = s / row[i], below[i + 1] / row[i]
+
+
+@jit
+def settle(
+    gram: Array,
+    linear: Array,
+    shape: Array,
+    coef: Array,
+    ridge: Array,
+    factor: Array,
+    order: Array,
+    count: int,
+) -> tuple[int, bool]:
+    """Move ``coef`` downhill to a stationary point under a folded penalty; say if it got there.
+
+    The rows of ``shape`` are each slope at 0, and the sizes between which it fades. That stretch
+    adds a negative ``ridge``, so a Newton step is exact until a coefficient enters or leaves it.
+    """
+    m, threshold, knee, end = len(coef), shape[0], shape[1], shape[2]
+    size, none, fade, scale = np.empty(m), np.zeros(m), np.zeros(m), 0.0
+    pull, residual, step, curved = np.empty(m), np.empty(m), np.empty(m), np.empty(m)
+    active, kept = np.zeros(m, dtype=np.bool_), np.zeros(m, dtype=np.bool_)
+    for j in range(m):
+        size[j], coef[j] = np.sqrt(gram[j, j]), coef[j] if gram[j, j] > 0 else 0.0
+        fade[j] = threshold[j] / (end[j] - knee[j]) if threshold[j] > 0 else 0.0
+        scale = max(scale, abs(linear[j]) / size[j]) if size[j] > 0 else scale
+    floor = 100 * _ROUNDING * (scale + _descend(gram, linear, none, size, coef, pull))
+    for _ in range(int(20 + _WORK_PER_CALL / (m * m + 1e5))):
+        # Features enter greedily, each for as long as it is further from rest than those in use.
+        while True:
+            unrest, urge, best = floor, 0.0, 0
+            for j in range(m):
+                b = coef[j]
+                slope = min(threshold[j], fade[j] * max(end[j] - abs(b), 0.0))
+                residual[j] = pull[j] - (slope if (b if b != 0 else pull[j]) > 0 else -slope)
+                active[j] = size[j] > 0 and (b != 0 or threshold[j] == 0)
+                if active[j]:
+                    unrest = max(unrest, abs(residual[j]) / size[j])
+                elif size[j] > 0 and abs(pull[j]) - slope > urge * size[j]:
+                    urge, best = (abs(pull[j]) - slope) / size[j], j
+            if urge <= unrest:
+                break
+            coef[best] = residual[best] / gram[best, best]
+            for j in range(m):
+                pull[j] -= coef[best] * gram[best, j]
+        if unrest <= floor:
+            return count, True
+
+        for j in range(m):
+            wanted = -fade[j] if knee[j] < abs(coef[j]) < end[j] else 0.0
+            kept[j] = active[j] and abs(ridge[j] - wanted) <= 1e-14 * fade[j]
+            ridge[j], step[j] = ridge[j] if kept[j] else wanted, 0.0
+        for a in range(count - 1, -1, -1):
+            if not kept[order[a]]:
+                _remove(factor, order, count, a)
+                count -= 1
+        count = _refresh(gram, ridge, factor, order, count, active)
+        for a in range(count):
+            curved[a] = residual[order[a]]
+        _substitute(factor, count, curved)
+        for a in range(count):
+            step[order[a]] = curved[a]
+        _descend(gram, none, none, size, step, curved)
+        length = _slide(order[:count], shape, fade, step, residual, curved, coef)
+        for j in range(m):
+            pull[j] += length * curved[j]
+    return count, False
+
+
+@jit
+def _slide(
+    used: Array, shape: Array, fade: Array, step: Array, pull: Array, change: Array, coef: Array
+) -> float:
+    """Go along ``step`` to the first minimum, or until a coefficient is 0; return the length."""
+    threshold, knee, end = shape[0], shape[1], shape[2]
+    fall, curvature, stop, leaving = 0.0, 0.0, np.inf, -1
+    times = np.full(2 * len(used), np.inf)  # when each starts to fade, and when it stops
+    for a in range(len(used)):
+        j = used[a]
+        fall, curvature = fall + step[j] * pull[j], curvature - step[j] * change[j]
+        if threshold[j] > 0 and step[j] != 0:
+            size, rate = abs(coef[j]), step[j] if coef[j] > 0 else -step[j]
+            first, last = (knee[j] - size) / rate, (end[j] - size) / rate
+            if max(first, last) > 0:
+                times[2 * a], times[2 * a + 1] = max(min(first, last), 0.0), max(first, last)
+            if rate < 0 and -size / rate < stop:
+                stop, leaving = -size / rate, j
+        if times[2 * a] == 0:
+            times[2 * a], curvature = np.inf, curvature - fade[j] * step[j] ** 2
+    length = 0.0
+    while fall > 0:
+        event = 0
+        for i in range(len(times)):
+            event = i if times[i] < times[event] else event
+        until = min(times[event], stop)
+        if until == np.inf or fall <= curvature * (until - length):
+            length += fall / curvature if curvature > 0 else 0.0
+            break
+        fall, length = fall - curvature * (until - length), until
+        if until == stop:
+            break
+        j, times[event] = used[event // 2], np.inf
+        curvature += (1 if event % 2 else -1) * fade[j] * step[j] ** 2
+    for j in used:
+        coef[j] = 0.0 if j == leaving and length == stop else coef[j] + length * step[j]
+    return length

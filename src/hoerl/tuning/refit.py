@@ -37,7 +37,9 @@ def tune_refitted(problem: Problem, settings: Settings, route: table.Route | Non
     if relax:
         tuned.path = replace(path, blend=np.array([blends.chosen[lam] for lam in path.lam]))
         assert isinstance(tuned.unseen, FoldFits)
-        tuned.unseen.variant = int(np.argmax(blends.shares == blends.chosen[path.lam[tuned.chosen]]))
+        tuned.unseen.variant = int(
+            np.argmax(blends.shares == blends.chosen[path.lam[tuned.chosen]])
+        )
     return tuned
 
 

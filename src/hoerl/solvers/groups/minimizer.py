@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from hoerl.core.arrays import Array
-from hoerl.core.parallel import checkpoint
+from hoerl.core.parallel import checkpoint, thread_map
 from hoerl.penalties.grouped import Grouped, row_products
 from hoerl.solvers.groups.blocks import blocks_of
 from hoerl.solvers.groups.newton import polish
@@ -18,6 +18,8 @@ _NEWTON_OVERHEAD = 4e6  # in multiplications of a sweep, as all work is counted 
 _WORK_PER_CALL = 1e9  # Python regains control this often, for Ctrl-C
 _LARGEST_NEWTON = 5000  # features
 _ROUNDS = 100
+_CACHED = 250_000  # numbers
+_LANES = 2  # take alternate values of lam; fixed, so that threads do not change the result
 
 
 class GroupMinimizer(Minimizer):
@@ -27,8 +29,12 @@ class GroupMinimizer(Minimizer):
 
     def __init__(self, hessian: Hessian, regularizer: Grouped) -> None:
         super().__init__(hessian, regularizer)
-        self.storage, self.blocks = _storage(hessian), blocks_of(hessian, regularizer)
-        self.stalled = False
+        self.blocks, self.exact = blocks_of(hessian, regularizer), _storage(hessian)
+        (values, _, *rest), rows = self.exact
+        self.large = len(values) > _CACHED
+        # Sweeps are bound by memory, and single precision seldom shows in the certificate.
+        narrow = self.large and rows is None and not isinstance(hessian, GramHessian)
+        self.quick = ((values, values.astype(np.float32), *rest), rows) if narrow else self.exact
 
     def solve(self, quadratic: Quadratic, lams: Array, start: Array, tolerance: float) -> Array:
         penalty, tolerance = self.regularizer, max(tolerance, 1e-15 * quadratic.constant)
@@ -36,14 +42,20 @@ class GroupMinimizer(Minimizer):
         reach = np.sqrt(penalty.totals(quadratic.reach**2))
         self.groups = (*penalty.members, *self.blocks, reach)
         path = np.empty((len(lams), *start.shape))
-        for i, lam in enumerate(lams):
-            start = self._predict(lams[: i + 1], path[:i]) if i else start
-            path[i] = self._minimize(float(lam), start, tolerance, 1.0)
+
+        def follow(lane: slice) -> None:
+            own, found, stalled = lams[lane], path[lane], False
+            for i, lam in enumerate(own):
+                guess = self._predict(own[: i + 1], found[:i]) if i else start
+                found[i], stalled = self._minimize(self.quick, lam, guess, tolerance, 1.0, stalled)
+
+        lanes = _LANES if self.large and penalty.convex and len(lams) >= 2 * _LANES else 1
+        thread_map(follow, [slice(first, None, lanes) for first in range(lanes)])
         # The sweeps only estimate the certificate.
         gaps = quadratic.certify(penalty, path, lams)[1]
         for i in np.flatnonzero(gaps > tolerance):
             for strictness in (0.3 * tolerance / gaps[i], 1e-2, 1e-4, 1e-6):
-                path[i] = self._minimize(float(lams[i]), path[i], tolerance, strictness)
+                path[i] = self._minimize(self.exact, lams[i], path[i], tolerance, strictness)[0]
                 if self._is_certified(lams[i], path[i], tolerance):
                     break
         return path
@@ -60,17 +72,26 @@ class GroupMinimizer(Minimizer):
         kept = (np.bincount(group, agreement) > 0)[group] & (agreement != 0)
         return guess * kept[:, None]
 
-    def _minimize(self, lam: float, start: Array, tolerance: float, strictness: float) -> Array:
+    def _minimize(
+        self,
+        storage: tuple,
+        lam: float,
+        start: Array,
+        tolerance: float,
+        strictness: float,
+        stalled: bool = False,
+    ) -> tuple[Array, bool]:
+        """Return the fit, and whether it took Newton's method."""
         penalty, coef = self.regularizer, np.array(start.T, order="C")
         terms = (*penalty.profile(lam), lam * penalty.l1, lam * penalty.l2)
-        problem = (*self.storage, self.groups, terms, self.linear)
+        problem = (*storage, self.groups, terms, self.linear)
         spent = 0.0
         for _ in range(_ROUNDS):
             checkpoint()
             used = np.count_nonzero(coef) // len(coef)
             newton = _NEWTON_OVERHEAD + used**2 * (used + 600) * min(len(coef), 3) / 3
             # After one stall, the next lam is likely to stall too.
-            patience = newton / 8 if self.stalled else newton
+            patience = newton / 8 if stalled else newton
             allowance = min(patience, _WORK_PER_CALL)
             settled, work = descend(*problem, coef, strictness * tolerance, allowance)
             spent += work
@@ -78,11 +99,10 @@ class GroupMinimizer(Minimizer):
                 break
             if spent >= patience and used <= _LARGEST_NEWTON:
                 coef[:] = polish(self.quadratic, penalty, lam, coef.T).T
-                spent, self.stalled = 0.0, True
+                spent, stalled = 0.0, True
             if self._is_certified(lam, coef.T, tolerance):
-                return coef.T
-        self.stalled = False
-        return coef.T
+                return coef.T, stalled
+        return coef.T, False
 
     def _is_certified(self, lam: float, coef: Array, tolerance: float) -> bool:
         gap = self.quadratic.certify(self.regularizer, coef[None], np.array([lam]))[1]
@@ -91,10 +111,17 @@ class GroupMinimizer(Minimizer):
 
 def _storage(hessian: Any) -> tuple[tuple, Array | None]:
     """Return the arrays through which sweeps read a Hessian."""
-    no_starts = np.empty(0, dtype=np.uint64)
+    no_starts, none = np.empty(0, dtype=np.uint64), np.empty(0, dtype=np.float32)
     if isinstance(hessian, GramHessian):
-        return (hessian.matrix.ravel(), no_starts, np.zeros(hessian.size), hessian.size, True), None
+        return (
+            hessian.matrix.ravel(),
+            none,
+            no_starts,
+            np.zeros(hessian.size),
+            hessian.size,
+            True,
+        ), None
     S, rest = hessian.features, (hessian.shift, hessian.features.shape[1], False)
     if sparse.issparse(S):
-        return (S.data, S.indptr.astype(np.uint64), *rest), S.indices.astype(np.uint32)
-    return (S.ravel(), no_starts, *rest), None
+        return (S.data, none, S.indptr.astype(np.uint64), *rest), S.indices.astype(np.uint32)
+    return (S.ravel(), none, no_starts, *rest), None

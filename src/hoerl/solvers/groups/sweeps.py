@@ -28,17 +28,14 @@ def descend(
 ) -> tuple[bool, float]:
     """Improve ``coef`` (K, m) in place; return whether it settled, and the work that it took.
 
-    ``data`` is (values, starts, shift, width, gram) and ``rows`` indexes sparse values.
+    ``data`` is (values, narrow, starts, shift, width, gram), where ``narrow`` may stand in for the
+    values in single precision, and ``rows`` indexes sparse values.
     ``groups`` is (order, starts, curvature, bases, offsets, reach), and ``terms`` is
     (threshold, knee, end, l1, l2).
     """
     outputs, m = coef.shape
-    state, work = np.zeros((outputs, m + data[3] + 1)), 0.0
-    for j in range(m):
-        for k in range(outputs):
-            state[k, j] = coef[k, j]
-            if coef[k, j] != 0:
-                work += _add(data, rows, j, coef[k, j], state[k, m:])
+    state = np.zeros((outputs, m + data[4] + 1))
+    work = _assign(data, rows, np.arange(m), np.int64(0), m, coef, state)
     flat, trial = state.reshape(-1), np.empty_like(state)
     history = np.empty((DEPTH + 1, state.size)), np.empty((DEPTH + 1, coef.size))
     products, scratch = np.empty((DEPTH + 1, DEPTH + 1)), np.empty((3, outputs, m))
@@ -55,7 +52,7 @@ def descend(
         if settled:
             break
         checked = error if everything else checked
-        everything = data[4] or error <= 2 * tolerance or error <= checked / 30
+        everything = data[5] or error <= 2 * tolerance or error <= checked / 30
         if left:  # earlier steps would bring back what has just left
             stored = 0
             continue
@@ -117,7 +114,7 @@ def _objective(
     (outputs, m), value, penalty = linear.shape, 0.0, 0.0
     for k in range(outputs):
         b, image = state[k, :m], state[k, m:-1]
-        curved = _dot(b, image) if data[4] else _dot(image, image) - state[k, -1] ** 2
+        curved = _dot(b, image) if data[5] else _dot(image, image) - state[k, -1] ** 2
         value += curved / 2 - _dot(b, linear[k])
     for g in range(len(threshold)):
         total = 0.0
@@ -152,9 +149,9 @@ def _sweep(
     Return an estimate of the certificate, whether any feature left, and the work.
     """
     order, starts, curvature, bases, offsets, reach = groups
-    threshold, _, end, l1, _ = terms
+    threshold, knee, end, l1, l2 = terms
     (outputs, m), error, left, work = linear.shape, 0.0, False, 0.0
-    pull, aim, fresh = scratch[0], scratch[1], scratch[2]
+    pull, aim, fresh, spare = scratch[0], scratch[1], scratch[2], scratch[0, 0]
     for i in range(len(change)):
         change[i] = 0.0
     for g in range(len(threshold)):
@@ -164,11 +161,10 @@ def _sweep(
                 squares += state[k, order[first + a]] ** 2
         if squares == 0 and not everything:
             continue
+        _curve(data, rows, order, first, size, state, pull)
         for a in range(size):
-            j = order[first + a]
             for k in range(outputs):
-                curved = state[k, m + j] if data[4] else _product(data, rows, j, state[k, m:])
-                pull[k, a] = linear[k, j] - curved
+                pull[k, a] = linear[k, order[first + a]] - pull[k, a]
                 urge += pull[k, a] ** 2
         if squares == 0 and urge <= threshold[g] ** 2:
             continue
@@ -183,7 +179,10 @@ def _sweep(
                         along += bases[at + a * size + c] * pull[k, c]
                         b += bases[at + a * size + c] * state[k, order[first + c]]
                 aim[k, a], fresh[k, a] = along + curvature[first + a] * b, b
-        moved = _minimize(groups, terms, g, np.sqrt(squares), aim, fresh, pull[0])
+        term = threshold[g], knee[g], end[g], l2[order[first]]
+        moved = _minimize(
+            order, curvature, l1, first, size, term, np.sqrt(squares), aim, fresh, spare
+        )
 
         for a in range(size):
             j = order[first + a]
@@ -193,10 +192,9 @@ def _sweep(
                     b = 0.0
                     for c in range(size):
                         b += bases[at + c * size + a] * aim[k, c]
-                if b != state[k, j]:
-                    change[k * m + j], left = b - state[k, j], left or b == 0
-                    work += _add(data, rows, j, b - state[k, j], state[k, m:])
-                    state[k, j] = b
+                fresh[k, a], change[k * m + j] = b, b - state[k, j]
+                left = left or (b == 0 and state[k, j] != 0)
+        work += _assign(data, rows, order, first, size, fresh, state)
         # A gap grows with the whole penalty; a distance from stationarity is each group's own.
         price = reach[g] + np.sqrt(squares)
         if end[g] == np.inf and threshold[g] * reach[g] > 1e-7 * penalty > 0:
@@ -207,13 +205,19 @@ def _sweep(
 
 @jit
 def _minimize(
-    groups: Any, terms: Any, g: int, norm: float, aim: Array, old: Array, squares: Array
+    order: Array,
+    curvature: Array,
+    l1: Array,
+    first: int,
+    size: int,
+    term: Any,
+    norm: float,
+    aim: Array,
+    old: Array,
+    squares: Array,
 ) -> float:
     """Replace ``aim`` by the minimizer of b'Db/2 - aim'b + penalty; return ‖D (b - old)‖."""
-    order, starts, curvature = groups[0], groups[1], groups[2]
-    threshold, knee, end, l1, l2 = terms[0][g], terms[1][g], terms[2][g], terms[3], terms[4]
-    first, size, total, steepest = starts[g], starts[g + 1] - starts[g], 0.0, 0.0
-    ridge = l2[order[first]]
+    (threshold, knee, end, ridge), total, steepest = term, 0.0, 0.0
     for a in range(size):
         square, d = 0.0, curvature[first + a] + ridge
         for k in range(len(aim)):
@@ -246,7 +250,7 @@ def _minimize(
             rate += squares[a] * inverse * inverse * inverse * d
         step = level * (np.sqrt(level) - 1) / rate
         radius += step
-        if step <= 1e-8 * radius:
+        if step <= 1e-6 * radius:
             break
     moved = 0.0
     for a in range(size):
@@ -267,27 +271,52 @@ def _dot(first: Array, second: Array) -> float:
 
 
 @jit
-def _product(data: Any, rows: Any, j: int, image: Array) -> float:
-    """Return (H b)_j from the image of b under columns."""
-    values, starts, shift, width, _ = data
-    total = -shift[j] * image[width]
-    if rows is None:
-        return total + _dot(values[j * width : (j + 1) * width], image)
-    for i in range(starts[j], starts[j + 1]):
-        total += values[i] * image[rows[i]]
-    return total
+def _curve(
+    data: Any, rows: Any, order: Array, first: int, size: int, state: Array, out: Array
+) -> None:
+    """Set ``out`` to H b for the features of one group."""
+    values, narrow, starts, shift, width, gram = data
+    m, n = np.uint64(len(shift)), np.uint64(width)  # unsigned indices let the loops vectorize
+    for a in range(size):
+        j = np.uint64(order[first + a])
+        for k in range(len(state)):
+            total = -shift[j] * state[k, m + n]
+            if gram:
+                total = state[k, m + j]
+            elif rows is not None:
+                for i in range(starts[j], starts[j + np.uint64(1)]):
+                    total += values[i] * state[k, m + rows[i]]
+            elif len(narrow):
+                for i in range(n):
+                    total += narrow[j * n + i] * state[k, m + i]
+            else:
+                for i in range(n):
+                    total += values[j * n + i] * state[k, m + i]
+            out[k, a] = total
 
 
 @jit
-def _add(data: Any, rows: Any, j: int, amount: float, image: Array) -> float:
-    """Update the image for a change in coefficient j; return the work."""
-    values, starts, shift, width, _ = data
-    image[width] += amount * shift[j]
-    if rows is None:
-        column = values[j * width : (j + 1) * width]
-        for i in range(width):
-            image[i] += amount * column[i]
-        return width + 100.0
-    for i in range(starts[j], starts[j + 1]):
-        image[rows[i]] += amount * values[i]
-    return 4.0 * (starts[j + 1] - starts[j]) + 100.0
+def _assign(
+    data: Any, rows: Any, order: Array, first: int, size: int, new: Array, state: Array
+) -> float:
+    """Give the features of one group new coefficients, and update the image; return the work."""
+    values, narrow, starts, shift, width, _ = data
+    m, n, work = np.uint64(len(shift)), np.uint64(width), 0.0
+    for a in range(size):
+        j = np.uint64(order[first + a])
+        for k in range(len(state)):
+            amount, state[k, j] = new[k, a] - state[k, j], new[k, a]
+            if amount == 0:
+                continue
+            state[k, m + n] += amount * shift[j]
+            if rows is not None:
+                for i in range(starts[j], starts[j + np.uint64(1)]):
+                    state[k, m + rows[i]] += amount * values[i]
+            elif len(narrow):
+                for i in range(n):
+                    state[k, m + i] += amount * narrow[j * n + i]
+            else:
+                for i in range(n):
+                    state[k, m + i] += amount * values[j * n + i]
+            work += 100.0 + (width if rows is None else 4.0 * len(values) / m)
+    return work

@@ -1,0 +1,109 @@
+"""The group lasso, the sparse-group lasso, and selection for several responses at once."""
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.linear_model import MultiTaskElasticNet
+
+import hoerl
+from hoerl.penalties import GroupLasso
+from support.linear import regression, spread
+from support.penalties import Objective, group_lasso
+
+
+@given(
+    seed=st.integers(0, 999),
+    shape=st.sampled_from([(40, 9), (12, 30)]),
+    l1_ratio=st.sampled_from([0.0, 0.4, 1.0]),
+    responses=st.integers(1, 2),
+)
+@settings(max_examples=12, deadline=None, derandomize=True)
+def test_any_groups_and_weights_agree_with_cvxpy(seed, shape, l1_ratio, responses):
+    X, y = regression(*shape, seed, correlation=0.9)
+    rng = np.random.default_rng(seed)
+    y = y if responses == 1 else np.column_stack([y, X[:, -1] + rng.standard_normal(len(y))])
+    groups, weights = rng.integers(0, 5, shape[1]), rng.uniform(0.2, 2, shape[0])
+    factors = np.append(rng.uniform(0.5, 2, len(set(groups)) - 1), shape[0] < shape[1])
+    model = hoerl.Regressor(penalty=GroupLasso(groups, l1_ratio, weights=factors), lam=0.2)
+    objective = Objective(X, y, "squared", group_lasso(groups, l1_ratio, factors), 0.2, weights)
+    assert objective.excess(model.fit(X, y, weights)) < 1e-5
+    assert model.objective_ == pytest.approx(objective.value(model.coef_, model.intercept_))
+
+
+@pytest.mark.parametrize(("n", "p", "kind"), [(150, 2500, np.array), (300, 1500, sparse.csr_array)])
+def test_a_wide_path_meets_the_optimality_conditions(n, p, kind):
+    X, y = regression(n, p)
+    X = X if kind is np.array else X * (np.random.default_rng(0).random(X.shape) < 0.05)
+    groups = np.arange(p) % (p // 20)
+    path = hoerl.path(kind(X), y, penalty=GroupLasso(groups))
+    pull = (y - path.coef @ X.T - path.intercept[:, None]) @ X / spread(X) / n
+    norms = np.sqrt((pull**2).reshape(100, 20, -1).sum(axis=1) / 20) / path.lam[:, None]
+    used = path.coef.reshape(100, 20, -1) != 0
+    assert not used[0].any()
+    assert used[1].any()
+    assert (used.all(axis=1) == used.any(axis=1)).all()
+    assert norms.max() < 1 + 1e-3
+    assert norms[used[:, 0]].min() > 1 - 1e-3
+
+
+def test_the_levels_of_a_category_enter_together():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({name: rng.choice(list("abcd"), 200) for name in ("soil", "noise")})
+    frame["rain"] = rng.standard_normal(200)
+    y = 2.0 * (frame.soil == "a") + frame.rain + 0.3 * rng.standard_normal(200)
+    model = hoerl.Regressor(penalty="group_lasso", lam=0.1).fit(frame, y)
+    kept = model.coef_names_[model.coef_ != 0].tolist()
+    assert kept == ["soil=a", "soil=b", "soil=c", "soil=d", "rain"]
+    by_name = GroupLasso({"noise": "both", "rain": "both"})
+    assert hoerl.Regressor(penalty=by_name, lam=0.1).fit(frame, y).coef_.all()
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+def test_several_responses_share_their_features(l1_ratio):
+    X, y = regression(60, 200)
+    Y = np.column_stack([y, X[:, 7] - y, X[:, 9]])
+    model = hoerl.Regressor(penalty=f"elastic_net({l1_ratio})", lam=0.2).fit(X, Y)
+    oracle = MultiTaskElasticNet(0.2, l1_ratio=l1_ratio, tol=1e-12).fit(X / spread(X), Y)
+    np.testing.assert_allclose(model.coef_ * spread(X), oracle.coef_, atol=1e-4)
+    assert (model.coef_.any(axis=0) == model.coef_.all(axis=0)).all()
+
+
+def test_a_group_spans_the_classes():
+    X, y = regression(90, 6)
+    labels, groups = np.digitize(y, np.quantile(y, [1 / 3, 2 / 3])), np.array([0, 1, 0, 1, 2, 2])
+    model = hoerl.Classifier(penalty=GroupLasso(groups), lam=0.05).fit(X, labels)
+    coef = cp.Variable((6, 3))
+    f = X / spread(X) @ coef + np.ones((90, 1)) @ cp.Variable((1, 3))
+    loss = cp.sum(cp.log_sum_exp(f, axis=1)) - cp.sum(cp.multiply(np.eye(3)[labels], f))
+    least = cp.Problem(cp.Minimize(loss / 90 + 0.05 * group_lasso(groups)(coef))).solve(cp.CLARABEL)
+    assert model.objective_ == pytest.approx(least, rel=1e-5)
+
+
+def test_criteria_count_the_divergence_of_the_fit():
+    X, y = regression(50, 6, correlation=0.0)
+    X = np.linalg.qr(X - X.mean(axis=0))[0]
+    model = hoerl.Regressor(penalty=GroupLasso([0, 0, 0, 1, 1, 1]), lam=[0.3], tuning="aic")
+    fitted = model.fit(X, y).predict(X)
+    df = (model.path_.score[0] - 50 * np.log(np.mean((y - fitted) ** 2))) / 2
+    nudged = [model.fit(X, y + 1e-4 * e).predict(X) @ e for e in np.eye(50)]
+    assert df == pytest.approx(np.sum(nudged - fitted) / 1e-4, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"groups": [0, 1]}, "2 labels, but X has 3 columns"),
+        ({"groups": [[0, 1], [2]]}, "one label"),
+        ({"groups": [0, np.nan, 1]}, "no label may be missing"),
+        ({"groups": {"x9": 1}}, "Unknown column 'x9'"),
+        ({"groups": [0, 0, 1], "weights": [1, 1, 1]}, "there are 2 groups"),
+        ({"l1_ratio": 2}, "between 0 and 1"),
+    ],
+)
+def test_bad_groups_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        hoerl.Regressor(penalty=GroupLasso(**options), lam=1).fit(*regression(10, 3))
