@@ -56,6 +56,15 @@ def test_quantiles_with_free_functions_agree_with_cvxpy(width):
     assert not path.coef[0, weights == 0].any()
 
 
+@pytest.mark.parametrize("bandwidth", [0.05, 20.0])
+def test_a_tiny_lam_at_once_equals_the_end_of_a_path(bandwidth):
+    _, y, gram = sample(400, bandwidth=bandwidth)
+    alone = solve(gram, Quantile(0.3), y, [1e-9])
+    path = solve(gram, Quantile(0.3), y, np.geomspace(1, 1e-9, 20))
+    assert alone.gap[0] <= 1e-6
+    assert alone.objective[0] == pytest.approx(path.objective[-1], abs=1e-6)
+
+
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(
     seed=st.integers(0, 10**6),

@@ -26,7 +26,7 @@ def ridge(b):
 PENALTIES = {
     "ridge": (Ridge(), ridge),
     "lasso": (Lasso(), cp.norm1),
-    "elastic net": (ElasticNet(0.3), lambda b: 0.3 * cp.norm1(b) + 0.7 * ridge(b)),
+    "elastic net": (ElasticNet(0.3), lambda b: cp.sum(0.3 * cp.abs(b) + 0.35 * cp.square(b))),
     "weighted lasso": (Lasso(weights=FACTORS), lambda b: FACTORS @ cp.abs(b)),
     "weighted ridge": (Ridge(weights=FACTORS), lambda b: FACTORS @ cp.square(b) / 2),
     "group": (GroupLasso(GROUPS), group_norms),

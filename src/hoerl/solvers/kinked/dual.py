@@ -18,6 +18,8 @@ from hoerl.solvers.kinked import dual_loops as loops
 from hoerl.solvers.kinked.kinks import Kinks
 
 _ROUNDS = 2000
+_EASY = 3e-3  # a lam that needs no warm start, in units of the Gram's diagonal over the null loss
+_RUNGS, _ROUGH = 12, 0.05  # the most steps on the way to a lam, and their tolerance
 _GAIN = 0.1  # a round of pair moves ends once it has cut the worst violation to this share
 _REACH = 2.0  # rows further from their kinks than so many worst violations sit a round out
 _PAIRS_PER_CUBE = 0.05  # pair moves times working rows that cost what finishing m rows does, / m³
@@ -87,13 +89,21 @@ class DualFit:
         intercept_only = kinks.centred()[0] if len(self.kept) else kinks
         self.null = kinks.loss(intercept_only.target)
         self.size = float(gram.diagonal().max()) or 1.0
-        self.lam = 1.0
-        self.box = self.kinks  # the bounds of the coefficients: the slopes over lam
+        self.lam = _EASY * self.size / (self.null or 1.0)
+        self.box = self._box(self.lam)
         self.coef, self.residual = np.zeros(len(gram)), self.kinks.target.copy()
         self.face = np.flatnonzero(self.used)[_independent(self.free[self.used].T)]
 
     def solve(self, lam: float) -> tuple[Array, Array, Array, float, float, float]:
         """Return the coefficients, free coefficients, residuals, gap, objective and df."""
+        # After a long jump nearly every variable leaves its bound, so go by rough short steps.
+        for rungs in range(min(int(np.log10(self.lam / lam) - 0.3), _RUNGS), 0, -1):
+            self._minimize(lam * 10.0**rungs, _ROUGH)
+        self._minimize(lam, 0.2 * self.tol)
+        return self._result(lam)
+
+    def _minimize(self, lam: float, tol: float) -> None:
+        """Move until no row is on the wrong side of its kink by ``tol`` times the null loss."""
         self._rescale(lam)
         work = 0.0
         for _ in range(_ROUNDS):
@@ -104,7 +114,7 @@ class DualFit:
             falling = np.where(self.coef > self.box.low, -excess, -np.inf)
             inside = np.flatnonzero(np.minimum(rising, falling) > -np.inf)
             noise = EPS * (self.size * np.abs(self.coef).sum() + self.null)
-            threshold = max(0.2 * self.tol * self.null, noise, 1e-300)
+            threshold = max(tol * self.null, noise, 1e-300)
             worst = max(rising.max(), falling.max())
             if worst <= threshold:
                 break
@@ -117,18 +127,26 @@ class DualFit:
                 self._walk_faces(rows, inside, excess[rows], max(threshold / 100, noise))
             self.coef[rows] = self.box.take(rows).snapped(self.coef[rows])
             loops.add_rows(self.residual, self.gram, rows, before - self.coef[rows])
-        return self._result(lam)
+
+    def _box(self, lam: float) -> Kinks:
+        """Return the bounds of the coefficients."""
+        return self.kinks._replace(low=self.kinks.low / lam, high=self.kinks.high / lam)
 
     def _rescale(self, lam: float) -> None:
-        """Keep the dual variables ``lam * coef``, so that those on a bound stay there."""
-        target, low, high = self.kinks
-        box, ratio = Kinks(target, low / lam, high / lam), self.lam / lam
-        scaled = np.where(self.coef <= self.box.low, box.low, ratio * self.coef)
-        self.coef = np.where(self.coef >= self.box.high, box.high, scaled)
+        """Keep the dual variables ``lam * coef``, so that those on a bound stay there.
+
+        Where few are on one the fit nearly interpolates, and the coefficients are what lasts.
+        """
+        target, box, ratio = self.kinks.target, self._box(lam), self.lam / lam
+        floored, capped = self.coef <= self.box.low, self.coef >= self.box.high
+        self.lam, self.box = lam, box
+        held = np.count_nonzero(self.coef[floored | capped])
+        if ratio > 1 and 10 * held <= np.count_nonzero(self.coef):
+            return
+        self.coef = np.where(capped, box.high, np.where(floored, box.low, ratio * self.coef))
         self.residual = target - ratio * (target - self.residual)
         if not 1e-3 < ratio < 1e3:  # rescaling would magnify the rounding of the residuals
             self.residual = target - self.gram @ self.coef
-        self.lam, self.box = lam, box
 
     def _free_coef(self) -> Array:
         if self.constant:
@@ -182,11 +200,11 @@ class DualFit:
     def _result(self, lam: float) -> tuple[Array, Array, Array, float, float, float]:
         kept_coef, free_coef = self._free_coef(), np.zeros(self.width)
         residual, dual = self.residual - self.free @ kept_coef, lam * self.coef
-        gap = self.kinks.slack(residual, dual) + abs(kept_coef @ (dual @ self.free))
-        objective = self.kinks.loss(residual) + dual @ (self.kinks.target - self.residual) / 2
+        gap = self.kinks.slack(residual, dual) + abs(float(kept_coef @ (dual @ self.free)))
+        penalty = float(dual @ (self.kinks.target - self.residual)) / 2
         free_coef[self.kept] = kept_coef + (self.origin / self.free[0] if self.constant else 0)
-        df = np.count_nonzero((self.coef > self.box.low) & (self.coef < self.box.high))
-        return self.coef.copy(), free_coef, residual, gap, objective, float(df)
+        df = float(np.count_nonzero((self.coef > self.box.low) & (self.coef < self.box.high)))
+        return self.coef.copy(), free_coef, residual, gap, self.kinks.loss(residual) + penalty, df
 
 
 def _independent(matrix: Array) -> Array:

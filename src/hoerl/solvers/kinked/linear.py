@@ -136,7 +136,7 @@ class LinearFit:
         penalty, features = self.task.penalty, self.task.features
         if not isinstance(penalty, Separable):
             return [Lagrangian]
-        n, p = len(self.dual), np.count_nonzero(chosen)
+        n, p = len(self.dual), int(chosen.sum())
         curved = np.count_nonzero(lam * penalty.l2[penalty.required])
         methods: list[type[Method]] = [Lagrangian]
         if p <= _LARGEST_BASIS and curved <= _LARGEST_CURVED_BASIS:

@@ -134,7 +134,9 @@ class Simplex(Method):
         added = np.flatnonzero(wanted[self.slots])
 
         basis = Basis(
-            *np.zeros((3, p)),
+            coef=np.zeros(p),
+            sign=np.zeros(p),
+            gradient=np.zeros(p),
             edges=np.zeros((p, p)),
             kind=np.append(kind, np.full(len(added), HELD)),
             member=np.append(member, added),
