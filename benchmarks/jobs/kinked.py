@@ -85,7 +85,6 @@ def lasso_job(name, title, data):
         peers=[r_peer(f"quantreg, workers={cores}", QUANTREG, cores=cores) for cores in (1, CORES)],
         quality=path_quality,
         targets=[faster(3), CERTIFIED, no_worse("objective", slack=1e-6)],
-        limit=20,
     )
 
 
