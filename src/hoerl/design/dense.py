@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from hoerl.core.arrays import Array
+from hoerl.core.arrays import BLOCK_BYTES, Array
 from hoerl.design.base import Design
+
+_SMALL_PRODUCT = 10**6  # multiplications
 
 
 class DenseDesign(Design):
@@ -30,10 +32,32 @@ class DenseDesign(Design):
         return np.asarray(self.matrix, dtype=np.float64)
 
     def times(self, coef: Array) -> Array:
-        return self.matrix @ coef if self._fits_blas else super().times(coef)
+        if not self._fits_blas:
+            return super().times(coef)
+        if (slabs := self._slabs(coef.shape[1])) is None:
+            return self.matrix @ coef
+        done, product = slabs[..., 0].size, np.empty((len(self.matrix), coef.shape[1]))
+        np.matmul(slabs, np.ascontiguousarray(coef), product[:done].reshape(*slabs.shape[:2], -1))
+        product[done:] = self.matrix[done:] @ coef
+        return product
 
     def transpose_times(self, values: Array) -> Array:
-        return (values.T @ self.matrix).T if self._fits_blas else super().transpose_times(values)
+        if not self._fits_blas:
+            return super().transpose_times(values)
+        if (slabs := self._slabs(values.shape[1])) is None:
+            return (values.T @ self.matrix).T
+        done = slabs[..., 0].size
+        parts = values[:done].reshape(*slabs.shape[:2], -1).transpose(0, 2, 1) @ slabs
+        return (parts.sum(axis=0) + values[done:].T @ self.matrix[done:]).T
+
+    def _slabs(self, vectors: int) -> Array | None:
+        """Cut a block that is in cache into products so small that BLAS does not copy it first."""
+        n, p = self.shape
+        height = _SMALL_PRODUCT // max(p * vectors, 1)
+        if vectors < 2 or not 64 <= height < n or self.matrix.nbytes > 2 * BLOCK_BYTES:
+            return None
+        count = -(-n // height)
+        return self.matrix[: n - n % count].reshape(count, -1, p)
 
 
 def _select(matrix: Array, rows: Array | slice) -> Array:

@@ -161,7 +161,11 @@ class Rows(ABC):
             slices = row_blocks(len(block), width)
             if len(slices) == 1:
                 return summarize(block)
-            return reduce(add, thread_map(lambda rows: summarize(block.rows(rows)), slices))
+
+            def lane(first: int) -> T:  # summaries are added as they come, so few are in memory
+                return reduce(add, (summarize(block.rows(rows)) for rows in slices[first::8]))
+
+            return reduce(add, thread_map(lane, range(min(8, len(slices)))))
 
         return self.sum(pieces)
 
