@@ -47,7 +47,7 @@ class _Walk:
         self.columns = np.flatnonzero(self.regularizer.completed(self.regularizer.required))
         self.coef = np.zeros((self.problem.features, self.problem.outputs))
         self.entry = np.zeros(self.problem.features)  # at the deepest fit so far
-        self.lams, self.attempted = np.empty(0), 0
+        self.lams, self.attempted, self.stalls = np.empty(0), 0, 0
         self.pieces: list[Solution] = []
 
     @property
@@ -69,7 +69,7 @@ class _Walk:
         passed, wanted = len(latest.lam), np.zeros(self.problem.features, dtype=bool)
         if products is not None:
             entry = self.entries(products)
-            self.entry = entry[-1].copy()
+            self.entry, inside = entry[-1].copy(), entry[:, self.columns]
             entry[:, self.columns] = 0
             violations = entry > latest.lam[:, None] * (1 + _TIE)
             failed = violations.any(axis=1)
@@ -84,8 +84,17 @@ class _Walk:
             progress.advance(passed)
         self.coef[:] = 0
         scale = self.problem.scaling.scale[self.columns, None]
+        if wanted.any() and not self.regularizer.convex:
+            # Such a path jumps, so later fits say nothing. Descent goes on from the first to fail.
+            self.entry, self.coef[self.columns] = entry[passed], latest.coef[passed] * scale
+            self.entry[self.columns] = inside[passed]
+            self.attempted, self.stalls = passed + 2, 0 if passed else self.stalls + 1
+            kept = latest.coef[passed].any(axis=1) | (self.stalls > 3)
+            self.choose(self.columns[kept], _SPARE)
+            return
         self.coef[self.columns] = latest.coef[max(passed - 1, 0)] * scale
-        self.attempted = self.attempted - passed + (_BATCH if passed else 0)
+        growth = _BATCH if self.regularizer.convex else min(2 * passed, _BATCH)
+        self.attempted += growth - passed if passed else 0
         # Without progress the set only grows, so the walk must end.
         kept = latest.coef[passed - 1 :].any(axis=(0, 2)) if passed else slice(None)
         self.choose(self.columns[kept], int(wanted.sum()))
