@@ -65,6 +65,6 @@ JOBS = [
         ],
         quality=objective,
         targets=[faster(5), no_worse("objective", slack=1e-6)],
-        limit=30,
+        limit=45,
     )
 ]

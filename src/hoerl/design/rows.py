@@ -142,7 +142,8 @@ class Rows(ABC):
 
     def glimpse(self) -> Block:
         """Return a few rows at no cost. No result may depend on which they are."""
-        return self.probe(GLIMPSE)
+        block = self.whole()
+        return block.rows(slice(None, None, max(1, len(block) // GLIMPSE)))
 
     def labelled(self, label: Callable[[Block], Array], folds: int) -> "Rows":
         """Return the rows with the fold that ``label`` gives each."""
