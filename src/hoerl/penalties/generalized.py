@@ -8,10 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from hoerl.core.arrays import EPS, Array
+from hoerl.core.jit import jit
 from hoerl.penalties.base import Layout, Penalty, Regularizer
 from hoerl.penalties.differences import chain_differences
 
 REMEMBERED = 20  # values of lam whose dual points are kept
+ROUNDING = 64 * EPS  # of a row of D b, over the sum of the sizes of its terms
 _SPELLED_OUT = 400  # entries of D
 
 
@@ -104,17 +106,18 @@ class Contrasts(Regularizer):
         return np.ones(self.matrix.shape[1], dtype=bool)
 
     @cached_property
-    def transposed(self) -> Any:
-        return self.matrix.T
-
-    @cached_property
-    def _rounding(self) -> Any:
-        return abs(self.matrix) * (64 * EPS)
+    def rows(self) -> tuple[Array, Array, Array]:
+        """The matrix as compiled loops take it."""
+        matrix = self.matrix
+        return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
 
     def differences(self, coef: Array) -> Array:
         """Return D @ coef, with zeros where nothing but rounding is left."""
-        differences = self.matrix @ coef
-        return differences * (np.abs(differences) > self._rounding @ np.abs(coef))
+        return _differences(*self.rows, np.ascontiguousarray(coef).ravel())
+
+    def unmatched(self, descent: Array, multipliers: Array) -> Array:
+        """Return descent - D' multipliers."""
+        return _subtract_rows(*self.rows, multipliers, descent.flatten())
 
     def remember(self, lam: float, dual: Dual) -> None:
         """Keep the dual point of the latest fit at ``lam``."""
@@ -134,7 +137,7 @@ class Contrasts(Regularizer):
         return np.where(np.abs(known) >= nearest, lam * np.sign(known), known.clip(-lam, lam))
 
     def value(self, coef: Array, lams: Array) -> Array:
-        return lams * np.abs(self.differences(coef[..., 0].T)).sum(axis=0)
+        return lams * np.array([np.abs(self.differences(b)).sum() for b in coef])
 
     def entry(self, descent: Array) -> Array:
         return np.zeros(descent.shape[:2])
@@ -142,21 +145,43 @@ class Contrasts(Regularizer):
     def slack(
         self, coef: Array, descent: Array, lams: Array, reach: Array, null: float
     ) -> tuple[Array, Array]:
-        multipliers = np.array([self.multipliers(lam) for lam in lams]).T
-        return np.ones(len(lams)), self.gap(
-            coef[..., 0].T, descent[..., 0].T, multipliers, lams, reach
-        )
+        gaps = [
+            self.gap(b.ravel(), self.unmatched(pull, u := self.multipliers(lam)), u, lam, reach)
+            for b, pull, lam in zip(coef, descent, lams, strict=True)
+        ]
+        return np.ones(len(lams)), np.array(gaps)
 
-    def gap(self, coef: Array, descent: Array, multipliers: Array, lams: Any, reach: Array) -> Any:
-        """Return the gap of some multipliers. A second axis, if any, runs over ``lams``."""
+    def gap(
+        self, coef: Array, unmatched: Array, multipliers: Array, lam: float, reach: Array
+    ) -> float:
+        """Return the gap of some multipliers. Unmatched descent is charged as if unpenalized."""
         differences = self.differences(coef)
-        unmatched = np.abs(descent - self.transposed @ multipliers)
-        reach = np.where(reach > 0, reach, reach.max())
-        moves = reach @ unmatched + (np.abs(coef) * unmatched).sum(axis=0)
-        return moves + (lams * np.abs(differences) - multipliers * differences).sum(axis=0)
+        room = np.abs(coef) + np.where(reach > 0, reach, reach.max())
+        slack = (lam * np.sign(differences) - multipliers) @ differences
+        return float(slack + room @ np.abs(unmatched))
 
     def take(self, columns: Array) -> "Contrasts":
         """Return the penalty on a copy of the features for each class. None can be left out."""
         outputs = len(columns) // self.matrix.shape[1]
         matrix = sparse.kron(self.matrix, sparse.eye_array(outputs), "csr")
         return Contrasts(Contrasts.of(matrix).matrix, self.duals)
+
+
+@jit
+def _differences(indptr: Array, indices: Array, data: Array, coef: Array) -> Array:
+    differences = np.empty(len(indptr) - 1)
+    for row in range(len(differences)):
+        total = size = 0.0
+        for entry in range(indptr[row], indptr[row + 1]):
+            term = data[entry] * coef[indices[entry]]
+            total, size = total + term, size + abs(term)
+        differences[row] = 0.0 if abs(total) <= ROUNDING * size else total
+    return differences
+
+
+@jit
+def _subtract_rows(indptr: Array, indices: Array, data: Array, shares: Array, out: Array) -> Array:
+    for row in range(len(shares)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            out[indices[entry]] -= shares[row] * data[entry]
+    return out

@@ -12,7 +12,7 @@ from scipy import linalg
 from hoerl.core.arrays import EPS, Array
 from hoerl.core.jit import jit
 from hoerl.core.parallel import checkpoint
-from hoerl.penalties.generalized import Contrasts, Dual
+from hoerl.penalties.generalized import ROUNDING, Contrasts, Dual
 from hoerl.solvers.generalized.damping import SETTLED, damped_factor, metric_of
 from hoerl.solvers.hessians import Hessian
 from hoerl.solvers.quadratic import Quadratic
@@ -20,7 +20,7 @@ from hoerl.solvers.quadratic import Quadratic
 _DEPENDENT = 1e-13  # what is left of a row, over its length, when the fused ones span it
 _SLICE = 3e8  # arithmetic between two returns to Python
 _MOST_ROUNDS, _PATIENCE = 300, 3
-_GOAL = 1e-12
+_GOAL = 1e-11
 
 
 class DualActiveSet:
@@ -28,9 +28,8 @@ class DualActiveSet:
 
     def __init__(self, hessian: Hessian, contrasts: Contrasts) -> None:
         self.gram, self.contrasts = hessian.block(np.arange(hessian.size)), contrasts
-        self.metric, matrix = metric_of(hessian), contrasts.matrix
+        self.metric = metric_of(hessian)
         self.size = np.sqrt(self.metric)
-        self.rows = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
         self.count = -1
 
     def _factorize(self, inside: Array) -> None:
@@ -54,12 +53,13 @@ class DualActiveSet:
         coef, multipliers, linear = coef.copy(), multipliers.copy(), quadratic.linear[:, 0]
         if self.count < 0:
             self._factorize(np.flatnonzero(np.abs(multipliers) < lam)[: 4 * len(coef)])
-        state = *self.rows, self.basis, self.triangle, self.fused, coef, multipliers
+        contrasts = self.contrasts
+        state = *contrasts.rows, self.basis, self.triangle, self.fused, coef, multipliers
         root, reach, idle = np.sqrt(2 * quadratic.constant), quadratic.reach, 0
-        descent = linear - self.gram @ coef
+        unmatched = contrasts.unmatched(linear - self.gram @ coef, multipliers)
         for _ in range(_MOST_ROUNDS):
             before, scale = coef.copy(), root + self.size @ np.abs(coef)
-            pull = self.basis @ (descent - self.contrasts.transposed @ multipliers)
+            pull = self.basis @ unmatched
             _restore(*state, pull, self.count)
             for _ in range(10 + int(50 * len(multipliers) * len(coef) ** 2 / _SLICE)):
                 checkpoint()
@@ -68,9 +68,9 @@ class DualActiveSet:
                     break
             _restore(*state, pull, self.count)
             coef[(np.abs(coef) * self.size <= 16 * EPS * scale) | (self.count == len(coef))] = 0.0
-            descent = linear - self.gram @ coef
+            unmatched = contrasts.unmatched(linear - self.gram @ coef, multipliers)
             idle += np.linalg.norm(self.size * (coef - before)) <= SETTLED * scale
-            gap = self.contrasts.gap(coef, descent, multipliers, lam, reach)
+            gap = contrasts.gap(coef, unmatched, multipliers, lam, reach)
             if gap <= _GOAL * quadratic.constant or idle > _PATIENCE:
                 break
         return coef, Dual(multipliers, len(coef) - self.count)
@@ -215,7 +215,7 @@ def _most_violated(
         for entry in range(indptr[row], indptr[row + 1]):
             j, value = indices[entry], data[entry]
             total += value * coef[j]
-            rounding += abs(value) * (64 * EPS * abs(coef[j]) + noise[j])
+            rounding += abs(value) * (ROUNDING * abs(coef[j]) + noise[j])
             length += value * value
         has_room = multipliers[row] < lam if total > 0 else multipliers[row] > -lam
         if has_room and abs(total) > rounding and total**2 > highest * length and not barred[row]:

@@ -78,14 +78,14 @@ class InteriorPoint:
             checkpoint()
             descent = quadratic.descent(coef[None, :, None]).ravel()
             feasible, products = multipliers.clip(-lam, lam), float(np.vdot(parts, rooms))
-            gap = contrasts.gap(coef, descent, feasible, lam, reach)
+            gap = contrasts.gap(coef, contrasts.unmatched(descent, feasible), feasible, lam, reach)
             idle = 0 if gap < 0.9 * best[0] or products > 1e-2 * gap else idle + 1
             if gap < best[0]:
                 fused = (parts / parts.max() < rooms / bound).all(axis=0)
                 best = gap, coef, feasible, fused
             if gap <= _GOAL * null or idle > _PATIENCE or not np.isfinite(gap):
                 break
-            force = descent - contrasts.transposed @ multipliers
+            force = contrasts.unmatched(descent, multipliers)
             split = parts[0] - parts[1] - contrasts.matrix @ coef
             move, change, step = self._direction(force, split, parts, rooms)
             coef, multipliers = coef + step * move[:p], multipliers + step * move[p:]

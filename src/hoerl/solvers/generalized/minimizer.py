@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from hoerl.core.arrays import Array
+from hoerl.core.parallel import blas_threads, thread_count
 from hoerl.penalties.generalized import Contrasts
 from hoerl.solvers.generalized.denoising import Denoiser
 from hoerl.solvers.generalized.dual import DualActiveSet
@@ -14,6 +15,7 @@ from hoerl.solvers.hessians import ColumnHessian, Hessian
 from hoerl.solvers.quadratic import Minimizer, Quadratic
 
 _LARGEST_DENSE = 2500  # the side of a dense factor that is preferred to a sparse one
+_WORTH_THREADS = 1500
 
 
 class GeneralizedMinimizer(Minimizer):
@@ -28,10 +30,12 @@ class GeneralizedMinimizer(Minimizer):
     def solve(self, quadratic: Quadratic, lams: Array, start: Array, tolerance: float) -> Array:
         contrasts, coef = self.regularizer, start[:, 0]
         path = np.empty((len(lams), *start.shape))
-        for i, lam in enumerate(lams.tolist()):
-            coef, dual = self.method.solve(quadratic, lam, coef, contrasts.multipliers(lam))
-            contrasts.remember(lam, dual)
-            path[i, :, 0] = coef
+        # NumPy's and SciPy's threads would take turns at small products, and hinder each other.
+        with blas_threads(1 if len(coef) < _WORTH_THREADS else thread_count()):
+            for i, lam in enumerate(lams.tolist()):
+                coef, dual = self.method.solve(quadratic, lam, coef, contrasts.multipliers(lam))
+                contrasts.remember(lam, dual)
+                path[i, :, 0] = coef
         return path
 
 

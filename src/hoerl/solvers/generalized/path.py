@@ -60,7 +60,7 @@ class GeneralizedPath(PathSolver):
 
         def differences(lam: float) -> Array:
             coef = driver.solve(np.array([lam]))[0].coef_on(np.arange(problem.features))[0]
-            return contrasts.differences((coef * problem.scaling.scale[:, None]).ravel())
+            return contrasts.differences(coef * problem.scaling.scale[:, None])
 
         pull = problem.scaling.norm.sum() * (
             np.sqrt(problem.spread.variance[problem.features]) or 1

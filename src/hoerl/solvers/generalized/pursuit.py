@@ -92,15 +92,15 @@ class Pursuit:
 def _reduced(hessian: Hessian, label: Array, count: int) -> Array:
     """Return the Hessian in the levels of the first ``count`` groups."""
     if not isinstance(hessian, ColumnHessian):
-        pooled = _pooled(hessian.block(np.arange(len(label))), label, count)
-        return _pooled(np.ascontiguousarray(pooled.T), label, count)
+        rows = _pooled(hessian.block(np.arange(len(label))), label, count)
+        return _pooled_columns(rows, label)
     if sparse.issparse(hessian.features):
         members = sparse.csr_array((np.ones(len(label)), (label, np.arange(len(label)))))
         features = members[:count] @ hessian.features
     else:
         features = _pooled(hessian.features, label, count)
     shift = np.bincount(label, hessian.shift)[:count]
-    return ColumnHessian(features, shift).block(np.arange(count))
+    return ColumnHessian(features, shift).block(slice(None))
 
 
 @jit
@@ -111,6 +111,19 @@ def _pooled(matrix: Array, label: Array, count: int) -> Array:
             total, row = pooled[label[j]], matrix[j]
             for i in range(len(row)):
                 total[i] += row[i]
+    return pooled
+
+
+@jit
+def _pooled_columns(rows: Array, label: Array) -> Array:
+    """Finish a symmetric matrix whose rows are pooled already."""
+    count = len(rows)
+    pooled = np.zeros((count, count))
+    for begin in range(0, count, 16):  # a few rows at a time, so that they stay in cache
+        for j in range(len(label)):
+            if label[j] < count:
+                for g in range(begin, min(begin + 16, count)):
+                    pooled[g, label[j]] += rows[g, j]
     return pooled
 
 
