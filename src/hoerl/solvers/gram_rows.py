@@ -10,6 +10,7 @@ from hoerl.solvers.least_squares import is_tall
 from hoerl.solvers.problem import Problem, Solution
 
 COLLINEAR = 1e-11  # the share of a column's variance that is left when it adds nothing new
+_CLEARLY_INDEPENDENT = 1e-6
 _BATCH = 24  # about this many rows cost no more than one, since reading X dominates
 
 
@@ -41,8 +42,7 @@ class GramRows:
 
     def fetch(self, needed: Array, promise: Array | None = None) -> Array:
         """Return the slots of some rows. A miss also brings the rows of highest ``promise``."""
-        missing = needed[self.slot[needed] < 0]
-        if len(missing):
+        if self.held <= self.p and len(missing := needed[self.slot[needed] < 0]):
             if promise is not None:
                 absent = np.flatnonzero(self.slot[:-1] < 0)
                 count = min(_BATCH, len(absent))
@@ -54,6 +54,8 @@ class GramRows:
     def block(self, rows: Array, columns: Array) -> Array:
         """Return a submatrix."""
         slots = self.fetch(rows)
+        if self.p < 4 * len(columns):  # two gathers beat one with a pair of indices
+            return self.store.take(slots, axis=0).take(columns, axis=1)
         return self.store[slots[:, None], columns]
 
     def response(self) -> Array:
@@ -65,7 +67,10 @@ class GramRows:
         """Return the coefficients of some columns, the shortest if many fit, and their rank."""
         if not len(columns):
             return np.empty(0), 0
-        block = self.block(columns, np.append(columns, self.p))
+        block = self.block(columns, np.concatenate([columns, [self.p]]))
+        factor, coef, failed = lapack.dposv(block[:, :-1], block[:, -1])
+        if not failed and (factor.diagonal() ** 2 > _CLEARLY_INDEPENDENT * block.diagonal()).all():
+            return coef, len(columns)
         coef, size = np.zeros(len(columns)), np.sqrt(block.diagonal())
         gain = 1 / np.where(size > 0, size, np.inf)
         block *= gain[:, None] * np.append(gain, 1)
@@ -132,7 +137,7 @@ def solution_of(
     columns = np.unique(np.concatenate([used for used, _ in fits]))
     coef = np.zeros((len(fits), len(columns) + 1))
     for row, (used, values) in zip(coef, fits, strict=True):
-        row[np.searchsorted(columns, used)] = values
+        row[columns.searchsorted(used)] = values
     coef[:, -1], joined = -1, np.append(columns, gram.p)
     loss = np.maximum((coef @ gram.block(joined, joined) * coef).sum(axis=1) / 2, 0)
     coef = (coef[:, :-1] * gain[columns])[..., None]

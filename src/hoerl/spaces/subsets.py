@@ -4,7 +4,7 @@ import time
 import warnings
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -110,7 +110,9 @@ class SubsetOptions:
 
     def forced(self, columns: Columns) -> Array:
         given = [] if self.force is None else self.force
-        given = [given] if np.isscalar(given) else given
+        given = [given] if np.isscalar(given) else list(given)
+        if not all(isinstance(c, str | Integral) and not isinstance(c, bool) for c in given):
+            raise ValueError(f"force takes column names or positions, not {self.force!r}.")
         return np.unique([columns.position(column) for column in given]).astype(np.intp)
 
     def given_sizes(self, least: int, most: int) -> Array | None:
@@ -150,7 +152,10 @@ def fit_subset(sample: Sample, settings: Settings, options: SubsetOptions) -> Su
     forced = options.forced(sample.columns)
     run = partial(_tuned, problem, settings, options, forced, deadline)
     sizes = options.given_sizes(len(forced), units)
-    tuned = _with_enough_sizes(run, len(forced), units, n) if sizes is None else run(sizes)
+    if sizes is None:
+        tuned = _with_enough_sizes(run, len(forced), units, _most(n, units, settings.tuning))
+    else:
+        tuned = run(sizes)
     if tuned.worst_gap > 1e-12 and options.method == "exhaustive":
         _warn_of_time(options.seconds, float(tuned.path.gap[tuned.chosen]))
     fit = SubsetFit.chosen(basis, tuned)
@@ -158,9 +163,20 @@ def fit_subset(sample: Sample, settings: Settings, options: SubsetOptions) -> Su
     return fit
 
 
-def _with_enough_sizes(run: Any, least: int, units: int, n: int) -> Tuned:
+def _most(n: int, units: int, tuning: str) -> int:
+    """Return the largest size that the rows can support.
+
+    Among many columns, about n / log(columns) of them fit noise so well that no criterion holds.
+    """
+    most = min(units, int(0.8 * n) - 1)
+    if tuning in CRITERIA and 2 * units >= n:
+        return min(most, int(n / np.log(units + 1)))
+    return most
+
+
+def _with_enough_sizes(run: Any, least: int, units: int, most: int) -> Tuned:
     """Try every size or, with many columns, twice as many while the best is among the largest."""
-    most = max(min(units, int(0.8 * n) - 1), least)
+    most = max(most, least)
     largest = most if most == units <= _EVERY_SIZE else min(least + _FIRST_SIZES, most)
     while True:
         tuned = run(np.arange(least, largest + 1))

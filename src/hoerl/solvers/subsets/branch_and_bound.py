@@ -30,8 +30,10 @@ def stack_bytes(columns: int, largest: int) -> int:
 
 def prove(
     partial: Array, units: Array, leaders: Leaders, wanted: Array, deadline: float, budget: float
-) -> None:
+) -> bool:
     """Improve the ``leaders`` of the ``wanted`` sizes until they are optimal, and bound them.
+
+    Return whether the search ended.
 
     Parameters
     ----------
@@ -60,6 +62,7 @@ def prove(
             break
     lowest = bounds[: depth + 1].min(axis=0, initial=np.inf)
     leaders.bound[wanted] = np.minimum(lowest, leaders.error)[wanted]
+    return depth < 0
 
 
 @jit

@@ -58,7 +58,7 @@ class SubsetSolver(PathSolver):
         if k == 0:
             self.leaders = leaders
         members = np.repeat(leaders.member[search.sizes], np.diff(search.starts), axis=1)
-        chosen = [np.flatnonzero(member) for member in members]
+        chosen = [member.nonzero()[0] for member in members]
         coefs, ranks = zip(*map(gram.least_squares, chosen), strict=True)
         solution = solution_of(problem, gram, gain, lams, list(zip(chosen, coefs, strict=True)))
         solution.df = np.array(ranks, dtype=np.float64)

@@ -14,6 +14,7 @@ from hoerl.solvers.subsets.tableau import Tableau
 _MAX_STACK_BYTES = 2**31
 _AUTO_COLUMNS = 100  # beyond this, ``auto`` attempts a proof only for very small models
 _AUTO_MODELS = 1e8
+_QUICK_COLUMNS, _QUICK_BUDGET = 64, 6e6
 
 
 @dataclass
@@ -59,21 +60,28 @@ class Search:
 
     def run(self, gram: GramRows, deadline: float) -> Leaders:
         """Return the best models found by the ``time.monotonic()`` of ``deadline``."""
+        if self.method == "swap":
+            return self._walk(gram).swap()
+        if self.method == "forward":
+            return self._walk(gram).forward()
+        gram.fetch(np.arange(gram.p))
+        walk = self._walk(gram)
+        if self.method == "backward":
+            return walk.backward()
+        root, leaders = _root(walk.tableau), walk.forward()
+        wanted = np.zeros(len(leaders.error), dtype=bool)
+        wanted[self.sizes] = True
+        # Most searches end sooner than swaps would. The others need their better start.
+        if gram.p > _QUICK_COLUMNS or not prove(*root, leaders, wanted, deadline, _QUICK_BUDGET):
+            leaders = self._walk(gram).swap()
+            prove(*root, leaders, wanted, deadline, self.budget)
+        return leaders
+
+    def _walk(self, gram: GramRows) -> Walk:
         tableau = Tableau(gram, self.starts)
         for unit in self.forced:
             tableau.add(unit)
-        exact = self.method == "exhaustive"
-        if exact or self.method == "backward":
-            gram.fetch(np.arange(gram.p))
-        root = _root(tableau) if exact else None
-        walk = Walk(tableau, int(self.sizes[-1]))
-        if self.method == "forward":
-            return walk.forward()
-        leaders = walk.backward() if self.method == "backward" else walk.swap()
-        if root is not None:
-            wanted = np.isin(np.arange(len(leaders.error)), self.sizes)
-            prove(*root, leaders, wanted, deadline, self.budget)
-        return leaders
+        return Walk(tableau, int(self.sizes[-1]))
 
 
 def _root(tableau: Tableau) -> tuple[Array, Array]:

@@ -74,8 +74,9 @@ class Walk:
 
     def _finished(self, greedy: bool) -> Leaders:
         leaders = self.leaders
-        certain = [0, self.free, 1 if greedy else self.free - 1]
-        proven = np.isin(np.arange(self.largest + 1), certain) | (leaders.error <= self.worthwhile)
+        proven = leaders.error <= self.worthwhile
+        certain = (0, self.free, 1 if greedy else self.free - 1)
+        proven[[size for size in certain if 0 <= size <= self.largest]] = True
         leaders.bound[:] = self.floor
         leaders.bound[proven] = leaders.error[proven]
         return leaders
@@ -91,7 +92,7 @@ class Walk:
         checkpoint()
         gains = self.tableau.gains()
         unit = _first_best(gains) if among is None else among[_first_best(gains[among])]
-        self.tableau.add(unit, gains[self.tableau.unit_of])
+        self.tableau.add(unit, gains[self.tableau.unit_of] if len(self.tableau.groups) else gains)
         self.size += 1
 
     def _shrink(self, among: Array | None = None) -> None:

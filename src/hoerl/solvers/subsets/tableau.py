@@ -32,7 +32,8 @@ class Tableau:
         self.groups = np.flatnonzero(widths > 1)
         self.member = np.zeros(len(widths), dtype=bool)
         self.alone = np.append(widths[self.unit_of] == 1, False)
-        gram.fetch(np.flatnonzero(~self.alone))
+        self.grouped = np.flatnonzero(~self.alone)
+        gram.fetch(self.grouped)
         self.variance, self.covariance = gram.diagonal.copy(), gram.response()
         self.count = 0
         self.order = np.empty(0, dtype=np.int64)
@@ -61,7 +62,7 @@ class Tableau:
 
     def drop(self, unit: int) -> None:
         """Take a unit out."""
-        for position in np.flatnonzero(self.unit_of[self.columns] == unit)[::-1]:
+        for position in (self.unit_of[self.columns] == unit).nonzero()[0][::-1]:
             _leave(*self._state, position)
             self.count -= 1
         self.member[unit] = False
@@ -116,9 +117,8 @@ class Tableau:
         Only units of one column take part, and only ``movable`` ones leave.
         """
         leaving = self.alone[self.columns] & movable[self.unit_of[self.columns]]
-        falls, replaced = _exchanges(*self._state, np.flatnonzero(leaving))
-        falls[~self.alone] = falls[self.columns] = -np.inf
-        falls[self.redundant] = -np.inf
+        falls, replaced = _exchanges(*self._state, leaving.nonzero()[0])
+        falls[self.grouped] = falls[self.columns] = falls[self.redundant] = -np.inf
         return falls[:-1], replaced
 
 
