@@ -1,0 +1,134 @@
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from support.linear import regression
+from support.selectors import DESIGNS, awkward, brute_force, squared_error
+
+from hoerl import BestSubset
+from hoerl.solvers.subsets import search
+
+
+def every_size(X, y, method, sizes, weights=None, **options):
+    return BestSubset(list(sizes), method, tuning="aic", **options).fit(X, y, weights).path_
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(st.sampled_from(DESIGNS), st.integers(0, 999), st.integers(0, 2), st.booleans())
+def test_exhaustive_equals_brute_force_and_bounds_hold(kind, seed, categories, forces):
+    X, y = awkward(kind, 7, seed)
+    rng, frame = np.random.default_rng(seed), pd.DataFrame(X).add_prefix("c")
+    units, weights = [X[:, [j]] for j in range(7)], rng.integers(1, 4, len(y))
+    for j in rng.choice(7, categories, replace=False):
+        codes = rng.integers(0, 3, len(y))
+        frame[f"c{j}"], units[j], y = np.array(list("abc"))[codes], np.eye(3)[codes], y + codes % 2
+    forced = [4] * forces
+    sizes, slack = range(len(forced), 8), 1e-9 * y.var()
+    best = np.array([brute_force(units, y, size, forced, weights) for size in sizes]) / 2
+
+    exact = every_size(frame, y, "exhaustive", sizes, weights, force=forced)
+    assert_allclose(exact.objective, best, atol=slack)
+    assert exact.proven.all()
+    assert exact.support[:, forced].all()
+    assert list(exact.size) == list(sizes)
+    swapped = every_size(frame, y, "swap", sizes, weights, force=forced)
+    assert (swapped.bound <= best + slack).all()
+    assert_allclose(swapped.objective[swapped.proven], best[swapped.proven], atol=slack)
+
+
+def test_a_search_that_restarts_from_swaps_is_still_exact(monkeypatch):
+    monkeypatch.setattr(search, "_QUICK_BUDGET", 1)
+    X, y = awkward("correlated", 11, 0)
+    best = [brute_force(np.hsplit(X, 11), y, size) for size in (3, 5)]
+    assert_allclose(2 * every_size(X, y, "exhaustive", (3, 5)).objective, best)
+
+
+@pytest.mark.parametrize("method", ["forward", "backward"])
+def test_stepwise_takes_the_best_step(method):
+    X, y = awkward("correlated", 8, 1)
+    supports = every_size(X, y, method, range(9)).support
+    supports = supports if method == "forward" else supports[::-1]
+    for before, after in pairwise(supports):
+        movable = np.flatnonzero(before == (method == "backward"))
+        errors = [squared_error(X[:, before ^ (np.arange(8) == j)], y) for j in movable]
+        assert list(np.flatnonzero(before != after)) == [movable[np.argmin(errors)]]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_no_exchange_improves_swap_on_wide_data(form):
+    X, y = regression(40, 200, correlation=0.8, noise=2)
+    model = BestSubset(4, "swap").fit(form(X), y)
+    chosen, error = set(np.flatnonzero(model.support_)), np.mean((y - model.predict(X)) ** 2)
+    assert error == pytest.approx(squared_error(X[:, model.support_], y))
+    others = (list(chosen - {old} | {new}) for old in chosen for new in range(200))
+    assert error <= min(squared_error(X[:, columns], y) for columns in others) + 1e-10
+    assert (model.proven_, model.solver_) == (False, "swap (heuristic)")
+
+
+def test_cross_validation_searches_anew_in_each_fold():
+    X, y = regression(36, 8, noise=4)
+    folds, sizes = np.arange(36) % 3, [1, 2, 4]
+    errors = np.zeros((len(sizes), 36))
+    for row, size in zip(errors, sizes, strict=True):
+        for held in folds == np.arange(3)[:, None]:
+            row[held] = y[held] - BestSubset(size).fit(X[~held], y[~held]).predict(X[held])
+    model = BestSubset(sizes, cv=folds).fit(X, y)
+    assert_allclose(model.path_.score, (errors**2).mean(axis=1))
+    assert model.size_ == sizes[model.path_.score.argmin()]
+
+
+@pytest.mark.parametrize(("criterion", "price"), [("aic", 2), ("bic", np.log(80))])
+def test_criteria_match_their_formulas(criterion, price):
+    X, y = regression(80, 8, noise=4)
+    errors = [brute_force(np.hsplit(X, 8), y, size) for size in range(9)]
+    model = BestSubset(tuning=criterion).fit(X, y)
+    assert model.size_ == np.argmin(80 * np.log(errors) + price * np.arange(9))
+    assert model.proven_
+
+
+def test_ebic_finds_the_true_columns_among_many():
+    X, y = regression(120, 1500, correlation=0.2)
+    assert list(BestSubset(tuning="ebic").fit(X, y).selected_) == [f"x{j}" for j in range(5)]
+
+
+def test_time_limit_returns_the_best_so_far_with_a_bound():
+    X, _ = regression(300, 120, correlation=0.9)
+    y = np.random.default_rng(9).standard_normal(300)
+    with pytest.warns(ConvergenceWarning, match="time limit"):
+        model = BestSubset(30, "exhaustive", time_limit=0.05).fit(X, y)
+    assert not model.proven_
+    assert model.size_ == 30
+    assert squared_error(X, y) / 2 <= model.bound_ < model.objective_
+    assert model.objective_ <= BestSubset(30, "swap").fit(X, y).objective_ + 1e-12
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "exhaustve"}, "Did you mean 'exhaustive'"),
+        ({"size": 7}, "only 6"),
+        ({"size": 1.5}, "whole number"),
+        ({"size": 1, "force": [0, 1]}, "at least 2"),
+        ({"size": 2, "cv": 3}, "size is fixed"),
+        ({"size": 2, "max_size": 3}, "not both"),
+        ({"force": "x9"}, "Unknown column"),
+        ({"force": [0.5]}, "names or positions"),
+        ({"method": "swap", "time_limit": 1}, "exact search"),
+        ({"method": "backward"}, "cannot fit"),
+        ({"tuning": "reml"}, "Choose from"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(ValueError, match=message):
+        BestSubset(**options).fit(*regression(6, 6))
+
+
+def test_a_hopeless_exhaustive_search_is_refused():
+    with pytest.raises(ValueError, match="GB and could not end"):
+        BestSubset(10, "exhaustive").fit(*regression(20, 5000))
