@@ -15,7 +15,7 @@ from hoerl.spaces.kernel import attempts, procedure
 @pytest.fixture
 def small_machine(monkeypatch):
     """Make a few thousand rows take the route of a million."""
-    budget = procedure._Budget(fixed=200, path=200, step=100, pilot=1000, scored=300)
+    budget = procedure._Budget(fixed=200, path=200, step=100, pilot=1000, scored=300, gain=0.01)
     monkeypatch.setattr(procedure, "_BUDGETS", dict.fromkeys(procedure._BUDGETS, budget))
     monkeypatch.setattr(attempts, "_STORED_FEATURES", 150_000)
 

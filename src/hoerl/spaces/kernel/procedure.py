@@ -23,19 +23,20 @@ from hoerl.tuning.settings import Settings
 
 
 class _Budget(NamedTuple):
-    """Numbers of rows for one kind of loss, each of which makes its task a matter of seconds."""
+    """Limits for one kind of loss. Each number of rows makes its task a matter of seconds."""
 
     fixed: int  # fitted exactly at one lam
     path: int  # fitted exactly along a tuned path
     step: int  # fitted exactly at each step of a search
     pilot: int  # on which a search on landmarks runs
     scored: int  # held out, beyond which more folds tell little
+    gain: float  # the share of the score for which a higher rank is worth its time
 
 
 _BUDGETS = {
-    "quadratic": _Budget(8000, 5000, 1200, 50_000, 10_000),
-    "kinked": _Budget(12_000, 10_000, 2000, 20_000, 3000),
-    "smooth": _Budget(3000, 1000, 400, 20_000, 3000),
+    "quadratic": _Budget(8000, 5000, 1200, 50_000, 10_000, 0.005),
+    "kinked": _Budget(12_000, 10_000, 2000, 20_000, 3000, 0.015),
+    "smooth": _Budget(3000, 1000, 400, 20_000, 3000, 0.015),
 }
 _MOST_EXACT_ROWS = 25_000  # where the Gram matrix takes 5 GB
 _MOST_SEARCHED_RANK = 1024  # on the way to an exact fit
@@ -162,6 +163,7 @@ class _Procedure:
             self.shapes,
             lambda kernel, rank: low_rank(kernel, pilot, scoring, rank),
             min(most, pilot.rows.shape[0]),
+            self.budget.gain,
         )
 
     def _is_final(self, best: Attempt) -> bool:

@@ -22,9 +22,9 @@ _SWEEPS = 3
 _RANKS = (128, 256, 512, 1024, 1536, 2048, 3072, 4096)
 _ALWAYS_NARROWED = 512  # the rank up to which a narrower bandwidth is cheap to try
 
-# The shares of the score that must be gained. A lower one would chase noise, and drift to wide
+# The share of the score that a step must gain. A lower one would chase noise, and drift to wide
 # bandwidths, which fit no better and are far harder to solve.
-_STEP_GAIN, _RANK_GAIN = 0.003, 0.005
+_STEP_GAIN = 0.003
 
 
 class Shapes:
@@ -119,7 +119,7 @@ class Walk:
 
 
 def grow_rank(
-    shapes: Shapes, attempt: Callable[[BoundKernel, int], Attempt], most: int
+    shapes: Shapes, attempt: Callable[[BoundKernel, int], Attempt], most: int, least_gain: float
 ) -> tuple[Attempt, int]:
     """Raise the rank until that stops paying; return the best attempt, and the rank it asked for.
 
@@ -139,9 +139,9 @@ def grow_rank(
         if narrowed or next_rank <= _ALWAYS_NARROWED:
             narrowed = larger.follow(-larger.together / 2)
         gain = larger.best.gain_over(walk.best)
-        if gain > _RANK_GAIN or not larger.best.left_out:
+        if gain > least_gain or not larger.best.left_out:
             walk, rank = larger, next_rank
-        if gain * (min(abs(gain) / last, 1.0) if last else 1.0) <= _RANK_GAIN:
+        if gain * (min(abs(gain) / last, 1.0) if last else 1.0) <= least_gain:
             break
         last = gain
     return walk.best, rank
