@@ -318,7 +318,7 @@ JOBS = [
     concave_job("scad-wide", "scad", 500, 20_000, 0.5),
     concave_job("mcp-wide", "mcp", 500, 20_000, 0.5),
     concave_job("mcp-tall", "mcp", 20_000, 300, 0.5),
-    root_job("sqrt-wide", 500, 20_000, 0.5, lowest=0.16),
+    root_job("sqrt-wide", 500, 20_000, 0.5, lowest=0.26),
     root_job("sqrt-tall", 20_000, 300, 0.5, lowest=1e-3),
     Job(
         name="refit-path",

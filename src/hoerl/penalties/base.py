@@ -85,6 +85,11 @@ class Regularizer(ABC):
     def required(self) -> Array:
         """Mark the features that may be non-zero however large ``lam`` is."""
 
+    @property
+    def unpenalized(self) -> Array:
+        """Mark the features that are known to grow at no cost."""
+        return self.required
+
     @abstractmethod
     def value(self, coef: Array, lams: Array) -> Array:
         """Return the penalty term of the objective, with shape (L,)."""

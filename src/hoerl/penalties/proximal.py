@@ -53,6 +53,10 @@ class Opaque(Regularizer):
     def required(self) -> Array:
         return np.ones(self.features * self.copies, dtype=bool)
 
+    @property
+    def unpenalized(self) -> Array:
+        return ~self.required
+
     def _shown(self, coef: Array) -> Array:
         """Return a copy in the shape that the user's functions expect."""
         coef = coef.reshape(self.features, -1).copy()

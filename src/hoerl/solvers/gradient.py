@@ -84,6 +84,10 @@ class _Descended(Regularizer):
     def required(self) -> Array:
         return self.own.required
 
+    @property
+    def unpenalized(self) -> Array:
+        return self.own.unpenalized
+
     def value(self, coef: Array, lams: Array) -> Array:
         return self.own.value(coef, lams)
 

@@ -4,8 +4,8 @@ A fit whose residuals have root mean square sigma is optimal at ``lam`` if it is
 fit at the *level* lam * sigma. While the lasso keeps its features, sigma² is linear in level², so
 two fits give that level in closed form. For other penalties the same formula is a secant step.
 
-Below some ``lam`` wide data are interpolated and the level is 0. The fit is then the end of the
-line through two fits at small levels, and the residuals of the lower one still prove it optimal.
+Below some ``lam`` wide data are interpolated and the level is 0. The fit then continues the path
+from a small level in a straight line, and the residuals at that level still prove it optimal.
 """
 
 from dataclasses import replace
@@ -16,12 +16,17 @@ import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.design.rows import Block
+from hoerl.penalties.separable import Separable
+from hoerl.solvers.active_set import Factor
+from hoerl.solvers.hessians import GramHessian
 from hoerl.solvers.least_squares import LeastSquaresPath, Squares
 from hoerl.solvers.problem import Solution, relative
+from hoerl.solvers.quadratic import Quadratic
 
 _ROUNDS = 40
 _DEEPEST_STEP = 0.1  # the share of a level that the next one is at least
 _BATCHED = 100  # features, up to which going back along the path costs less than a call does
+_LARGEST_GRAM = 4000
 _LOSES_DIGITS = 1e-3  # of the null loss: a Gram matrix gives smaller residuals only roughly
 
 
@@ -58,6 +63,13 @@ class _Root(Squares):
     def null(self) -> float:
         return float(np.sqrt(2 * self.quadratic.constant))
 
+    def use(self, columns: Array, quadratic: Quadratic) -> None:
+        # Near interpolation only a factorization converges, so it is worth a larger Gram matrix.
+        if len(columns) <= _LARGEST_GRAM and isinstance(self.problem.regularizer, Separable):
+            gram = GramHessian(quadratic.hessian.block(np.arange(len(columns))))
+            quadratic = replace(quadratic, hessian=gram)
+        super().use(columns, quadratic)
+
     def minimize(self, columns: Array, lams: Array, start: Array) -> Solution:
         size, last = len(lams) if len(start) <= _BATCHED else 1, slice(-1, None)
         known = self.latest or _Fits(*np.array([[self.null], [self.null], [0.0]]), start)
@@ -90,11 +102,14 @@ class _Root(Squares):
                 part[index] = new
             best[index], excess = now.coef, level - lam * now.sigma
 
-            unmatched = np.abs(excess) > 0.2 * allowed * lam
-            objective = now.sigma + self.minimizer.regularizer.value(now.coef, lam)
-            rough = ~unmatched & (objective - self._bound(lam, now) > allowed) & (strictness > 1e-9)
-            going, strictness = unmatched | rough, strictness * (0.02 if rough.any() else 1)
-            for i in np.flatnonzero(going & usable & (now.floor <= 1e-2 * now.sigma**2)):
+            going = np.abs(excess) > 0.2 * allowed * lam
+            rough = ~going & (strictness > 1e-9)
+            if rough.any():
+                objective = now.sigma + self.minimizer.regularizer.value(now.coef, lam)
+                rough &= objective - self._bound(lam, now) > allowed
+            going, strictness = going | rough, strictness * (0.02 if rough.any() else 1)
+            vanishing = (now.floor <= 1e-2 * now.sigma**2) | (now.sigma < 1e-4 * self.null)
+            for i in np.flatnonzero(going & vanishing & (level != before.level) & (step > 0)):
                 one = slice(i, i + 1)
                 end, gap = self._end(lam[one], now.at(one), before.at(one))
                 if gap <= allowed:
@@ -102,7 +117,8 @@ class _Root(Squares):
 
             high[index] = np.where(rough, np.inf, np.where(excess > 0, level, high[index]))
             low[index] = np.where(rough, 0.0, np.where(excess < 0, level, low[index]))
-            level, index = now.next_level(lam)[going], index[going]
+            level = np.where(rough, level, now.next_level(lam))[going]
+            index = index[going]
             if not len(index):
                 break
             middle = np.sqrt(low[index] * high[index])
@@ -125,9 +141,17 @@ class _Root(Squares):
         return np.sqrt(np.maximum(2 * quadratic.constant - explained, 0.0))
 
     def _end(self, lams: Array, now: _Fits, before: _Fits) -> tuple[Array, float]:
-        """Return the fit at level 0 on the line through two fits, and its gap."""
-        regularizer = self.minimizer.regularizer
+        """Return the fit at level 0 along the path's present direction, and its gap."""
+        quadratic, regularizer = self.quadratic, self.minimizer.regularizer
         end = now.coef + (now.coef - before.coef) * now.level / (before.level - now.level)
+        used = np.flatnonzero(now.coef[0])
+        if isinstance(regularizer, Separable) and len(used) <= min(self.problem.rows.shape[0], _LARGEST_GRAM):
+            # Knots crowd the end of the lasso's path, so two fits seldom share a line.
+            end, gram = now.coef.copy(), quadratic.hessian.block(used)
+            factor, every = Factor(gram), np.ones(len(used), dtype=bool)
+            for _ in range(2):
+                pull = quadratic.linear[used, 0] - gram @ end[0, used, 0]
+                end[0, used, 0] += factor.solve(every, pull)
         end = regularizer.prox(end[0] * (now.coef[0] != 0), 0.0)[None]
         objective = self._measured(lams, end).loss + regularizer.value(end, lams)
         return end[0], (objective - self._bound(lams, now))[0]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from hoerl.core.arrays import Array
-from hoerl.core.parallel import checkpoint, thread_map
+from hoerl.core.parallel import checkpoint
 from hoerl.penalties.grouped import Grouped, row_products
 from hoerl.solvers.groups.blocks import blocks_of
 from hoerl.solvers.groups.newton import polish
@@ -19,7 +19,6 @@ _WORK_PER_CALL = 1e9  # Python regains control this often, for Ctrl-C
 _LARGEST_NEWTON = 5000  # features
 _ROUNDS = 100
 _CACHED = 250_000  # numbers
-_LANES = 2  # take alternate values of lam; fixed, so that threads do not change the result
 
 
 class GroupMinimizer(Minimizer):
@@ -31,9 +30,8 @@ class GroupMinimizer(Minimizer):
         super().__init__(hessian, regularizer)
         self.blocks, self.exact = blocks_of(hessian, regularizer), _storage(hessian)
         (values, _, *rest), rows = self.exact
-        self.large = len(values) > _CACHED
         # Sweeps are bound by memory, and single precision seldom shows in the certificate.
-        narrow = self.large and rows is None and not isinstance(hessian, GramHessian)
+        narrow = len(values) > _CACHED and rows is None and not isinstance(hessian, GramHessian)
         self.quick = ((values, values.astype(np.float32), *rest), rows) if narrow else self.exact
 
     def solve(self, quadratic: Quadratic, lams: Array, start: Array, tolerance: float) -> Array:
@@ -42,15 +40,10 @@ class GroupMinimizer(Minimizer):
         reach = np.sqrt(penalty.totals(quadratic.reach**2))
         self.groups = (*penalty.members, *self.blocks, reach)
         path = np.empty((len(lams), *start.shape))
-
-        def follow(lane: slice) -> None:
-            own, found, stalled = lams[lane], path[lane], False
-            for i, lam in enumerate(own):
-                guess = self._predict(own[: i + 1], found[:i]) if i else start
-                found[i], stalled = self._minimize(self.quick, lam, guess, tolerance, 1.0, stalled)
-
-        lanes = _LANES if self.large and penalty.convex and len(lams) >= 2 * _LANES else 1
-        thread_map(follow, [slice(first, None, lanes) for first in range(lanes)])
+        stalled = False
+        for i, lam in enumerate(lams):
+            guess = self._predict(lams[: i + 1], path[:i]) if i else start
+            path[i], stalled = self._minimize(self.quick, lam, guess, tolerance, 1.0, stalled)
         # The sweeps only estimate the certificate.
         gaps = quadratic.certify(penalty, path, lams)[1]
         for i in np.flatnonzero(gaps > tolerance):
