@@ -13,6 +13,7 @@ from support.selectors import DESIGNS, awkward, brute_force, squared_error
 
 from hoerl import BestSubset
 from hoerl.solvers.subsets import search
+from hoerl.spaces import subsets
 
 
 def every_size(X, y, method, sizes, weights=None, **options):
@@ -95,6 +96,15 @@ def test_criteria_match_their_formulas(criterion, price):
 def test_ebic_finds_the_true_columns_among_many():
     X, y = regression(120, 1500, correlation=0.2)
     assert list(BestSubset(tuning="ebic").fit(X, y).selected_) == [f"x{j}" for j in range(5)]
+
+
+def test_auto_concentrates_its_proof_on_the_chosen_size(monkeypatch):
+    monkeypatch.setattr(subsets, "_AUTO_BUDGET", 1e7)
+    X, y = regression(150, 70, noise=2)
+    model = BestSubset(tuning="bic").fit(X, y)
+    assert model.proven_
+    assert not model.path_.proven.all()
+    assert model.objective_ == pytest.approx(BestSubset(model.size_, "exhaustive").fit(X, y).bound_)
 
 
 def test_time_limit_returns_the_best_so_far_with_a_bound():

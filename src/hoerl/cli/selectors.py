@@ -66,7 +66,7 @@ def subset(
         names = dataset.table.columns.names
         words = ([text] if text in names else text.split(",") for text in search.force or [])
         force = [name if name in names else name.strip() for word in words for name in word]
-        return hoerl.BestSubset(**options | {"force": force or None})
+        return hoerl.BestSubset(**options).set_params(force=force or None)
 
     train(build, file, features, target, tuning, output)
 

@@ -18,7 +18,7 @@ from hoerl.solvers.table import CRITERIA, Route
 from hoerl.spaces.linear import LinearFit, linear_problem
 from hoerl.tuning.path import Path
 from hoerl.tuning.settings import Settings
-from hoerl.tuning.tune import Tuned, tune
+from hoerl.tuning.tune import Tuned, present, tune
 
 METHODS = ("auto", "exhaustive", "forward", "backward", "swap")
 
@@ -26,6 +26,7 @@ _TIME_LIMIT = 60.0
 _AUTO_BUDGET = 4e8  # arithmetic, not seconds, so that the result does not depend on the machine
 _EVERY_SIZE = 100  # up to this many columns, every size is tried
 _FIRST_SIZES = 30
+_PROVEN = 1e-12  # a gap that is rounding
 
 
 @dataclass(repr=False)
@@ -52,7 +53,7 @@ class SubsetPath(Path, tag="path.subsets"):
 
     @property
     def proven(self) -> Array:
-        return self.gap <= 1e-12
+        return self.gap <= _PROVEN
 
     def __repr__(self) -> str:
         return f"SubsetPath(sizes {self.size[0]} to {self.size[-1]}, {self.proven.sum()} proven)"
@@ -156,7 +157,7 @@ def fit_subset(sample: Sample, settings: Settings, options: SubsetOptions) -> Su
         tuned = _with_enough_sizes(run, len(forced), units, _most(n, units, settings.tuning))
     else:
         tuned = run(sizes)
-    if tuned.worst_gap > 1e-12 and options.method == "exhaustive":
+    if tuned.worst_gap > _PROVEN and options.method == "exhaustive":
         _warn_of_time(options.seconds, float(tuned.path.gap[tuned.chosen]))
     fit = SubsetFit.chosen(basis, tuned)
     assert isinstance(fit, SubsetFit)
@@ -202,15 +203,24 @@ def _tuned(
     route = Route(search.method, partial(SubsetSolver, search=search, deadline=deadline), (), ())
     tuned = tune(problem, replace(settings, lam=search.free - search.sizes), route)
     assert isinstance(tuned.solver, SubsetSolver)
-    leaders = tuned.solver.leaders
+    solution, exact = tuned.solution, search.method == "exhaustive"
+    if (
+        exact
+        and options.budget < np.inf
+        and len(sizes) > 1
+        and solution.gap[tuned.chosen] > _PROVEN
+    ):
+        solution = tuned.solver.concentrate(solution, tuned.chosen)
+    leaders, fits = tuned.solver.leaders, present(solution, problem)
+    known = {entry.name: getattr(fits, entry.name) for entry in fields(Path)}
     path = SubsetPath(
-        **{entry.name: getattr(tuned.path, entry.name) for entry in fields(Path)},
+        **{name: getattr(tuned.path, name) if own is None else own for name, own in known.items()},
         support=leaders.member[search.sizes],
-        bound=np.minimum(leaders.bound[search.sizes].clip(0) / 2, tuned.path.objective),
+        bound=np.minimum(leaders.bound[search.sizes].clip(0) / 2, solution.objective),
     )
-    name = "swap" if options.method == "auto" and search.method == "exhaustive" else search.method
+    name = "swap" if options.method == "auto" and exact else search.method
     name = search.method if path.proven[tuned.chosen] else f"{name} (heuristic)"
-    return replace(tuned, path=path, solver_name=name)
+    return replace(tuned, path=path, solution=solution, solver_name=name)
 
 
 def _warn_of_time(seconds: float, gap: float) -> None:
@@ -218,7 +228,7 @@ def _warn_of_time(seconds: float, gap: float) -> None:
 
     outcome = (
         f"Another model of this size may explain up to {gap:.2g} more of the variance"
-        if gap > 1e-12
+        if gap > _PROVEN
         else "The model is the best of its size, but other sizes or folds were not finished"
     )
     warnings.warn(

@@ -32,8 +32,9 @@ class Simplex:
     def _restart(self) -> None:
         self.lam, self.count = self.top, 0
         self.inverse = np.empty((0, 0))
-        self.index, self.signs = np.empty((2, 0), np.int64), np.empty((2, 0))
-        self.values = np.empty((2, 0))
+        self.index: Array = np.empty((2, 0), np.int64)
+        self.signs: Array = np.empty((2, 0))
+        self.values: Array = np.empty((2, 0))
         self.products = np.array([self.cross, np.zeros(len(self.cross))])
 
     def solve(self, lam: float) -> tuple[Array, Array, float]:
@@ -58,7 +59,7 @@ class Simplex:
         return self.index[0, : self.count].copy(), self.values[0, : self.count].copy(), gap
 
     @property
-    def _state(self) -> tuple:
+    def _state(self) -> tuple[Array, Array, Array, Array, Array, Array, Array, Array, int]:
         basis = self.inverse, self.index, self.signs, self.values, self.products, self.count
         return self.gram.store, self.gram.slot, self.cross, *basis
 

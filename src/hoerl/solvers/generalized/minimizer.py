@@ -15,6 +15,7 @@ from hoerl.solvers.hessians import ColumnHessian, Hessian
 from hoerl.solvers.quadratic import Minimizer, Quadratic
 
 _LARGEST_DENSE = 2500  # the side of a dense factor that is preferred to a sparse one
+_LARGEST_DUAL = 10_000
 _WORTH_THREADS = 1500
 
 
@@ -53,4 +54,12 @@ def _method(
             side = 0 if graph or p < 4 * n else p
         if side > _LARGEST_DENSE and contrasts.matrix.nnz < 0.02 * p * p:
             return InteriorPoint(hessian, contrasts)
-    return Pursuit(hessian, graph) if graph else DualActiveSet(hessian, contrasts)
+    if graph:
+        return Pursuit(hessian, graph)
+    if hessian.size > _LARGEST_DUAL:
+        raise ValueError(
+            f"This D and X need {40 * hessian.size**2 / 1e9:,.0f} GB of dense factors for "
+            f"{hessian.size:,} coefficients, and the limit is {_LARGEST_DUAL:,}. Give both as "
+            "sparse matrices, or use a D whose rows are differences of two coefficients."
+        )
+    return DualActiveSet(hessian, contrasts)

@@ -14,6 +14,8 @@ from hoerl.solvers.problem import PathSolver, Problem, Solution, relative
 from hoerl.solvers.subsets.search import Search
 from hoerl.solvers.subsets.stepwise import Leaders
 
+_FOLD = 0.2  # the share of a limited budget that a fold gets, since its models need no proof
+
 
 class SubsetSolver(PathSolver):
     """Its ``lam`` is the number of units left out, which falls as models grow, like any ``lam``.
@@ -43,20 +45,40 @@ class SubsetSolver(PathSolver):
 
         def one(k: int) -> Solution:
             # Searches run from the last fold to the first problem, which inherits unused time.
-            now = time.monotonic()
-            return self._search(k, search, lams, now + (self.deadline - now) / (k // threads + 1))
+            now, own = time.monotonic(), replace(search, budget=search.budget * (_FOLD if k else 1))
+            deadline = now + (self.deadline - now) / (k // threads + 1)
+            solution, leaders = self._search(k, own, lams, deadline)
+            if k == 0:
+                self.leaders = leaders
+            progress.advance(len(lams))
+            return solution
 
         compiled = p > 200 or (search.method == "exhaustive" and p > 24)  # else Python dominates
         return thread_map(one, reversed(range(len(self.problems))), 1e12 * compiled)[::-1]
 
-    def _search(self, k: int, search: Search, lams: Array, deadline: float) -> Solution:
+    def concentrate(self, solution: Solution, position: int) -> Solution:
+        """Search one size of the first problem again, alone, which prunes far more than all do."""
+        lams = solution.lam[[position]]
+        size = self.search.free - int(lams[0])
+        search = replace(self.search, sizes=np.array([size]))
+        fit, leaders = self._search(0, search, lams, self.deadline)
+        if fit.gap[0] >= solution.gap[position] or fit.loss[0] > solution.loss[position] * (
+            1 + 1e-9
+        ):
+            return solution
+        for name in ("member", "error", "bound"):
+            getattr(self.leaders, name)[size] = getattr(leaders, name)[size]
+        before, after = solution.at(slice(position)), solution.at(slice(position + 1, None))
+        return Solution.joined([before, fit, after])
+
+    def _search(
+        self, k: int, search: Search, lams: Array, deadline: float
+    ) -> tuple[Solution, Leaders]:
         problem = self.problems[k]
         norm = problem.scaling.norm
         gain = problem.scaling.gain / np.where(norm > 0, norm, 1.0)
         gram = gram_rows(problem, gain, self.whole)
         leaders = search.run(gram, deadline)
-        if k == 0:
-            self.leaders = leaders
         members = np.repeat(leaders.member[search.sizes], np.diff(search.starts), axis=1)
         chosen = [member.nonzero()[0] for member in members]
         coefs, ranks = zip(*map(gram.least_squares, chosen), strict=True)
@@ -64,5 +86,4 @@ class SubsetSolver(PathSolver):
         solution.df = np.array(ranks, dtype=np.float64)
         gap = (leaders.error - leaders.bound)[search.sizes].clip(0)
         solution.gap = relative(gap, gram.diagonal[-1])
-        progress.advance(len(lams))
-        return solution
+        return solution, leaders

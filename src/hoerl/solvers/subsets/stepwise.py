@@ -52,7 +52,7 @@ class Walk:
 
     def backward(self) -> Leaders:
         """Start from every unit and drop the least useful, one at a time."""
-        for unit in np.flatnonzero(self.movable):
+        for unit in np.flatnonzero(self.movable).tolist():
             checkpoint()
             self.tableau.add(unit)
         self.size = self.free
