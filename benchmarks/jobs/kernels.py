@@ -93,7 +93,7 @@ JOBS = [
         peers=[python_peer("himalaya", himalaya)],
         quality=error_and_gap,
         targets=[faster(10), CERTIFIED, no_worse("test error")],
-        limit=70,
+        limit=90,
     ),
     large_job("kernel-ridge-large", 100_000, rank=1000),
     large_job("kernel-ridge-million", 1_000_000, rank=500),

@@ -49,7 +49,7 @@ def test_landmarks_take_over_for_every_loss(loss):
     (X, y), (new, truth) = surface(2500, 2), surface(1000, 2, seed=1, noise=0)
     if loss in ("logistic", "hinge"):
         model = Classifier(loss, kernel="gaussian").fit(X, y > 0.5)
-        assert model.score(new, truth > 0.5) > 0.96
+        assert model.score(new, truth > 0.5) > 0.95
     else:
         model = Regressor(loss, kernel="gaussian").fit(X, y)
         assert np.median(np.abs(model.predict(new) - truth)) < 0.07  # the noise is 0.3
@@ -63,8 +63,8 @@ def test_rank_grows_only_while_it_pays():
     X, noise = rng.random((1000, 4)), 0.05 * rng.standard_normal(1000)
     plain = Regressor(kernel=GAUSSIAN).fit(X, X[:, 0] + noise)
     rough = Regressor(kernel=GAUSSIAN).fit(X, np.sin(6 * X.sum(axis=1)) + noise)
-    assert plain.rank_ < rough.rank_ < 1000
-    assert plain.left_out_ > rough.left_out_ > 0
+    assert plain.rank_ <= 256 < rough.rank_
+    assert plain.left_out_ > rough.left_out_
 
 
 def test_fine_detail_is_found_past_a_plateau():

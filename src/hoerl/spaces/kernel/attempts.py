@@ -66,7 +66,7 @@ class Attempt:
         return self.tuned.solver.problems[0].rows.shape[0]
 
     def promising_lams(self, rows: int) -> Array:
-        """Return a short grid for a fit to ``rows`` rows. The best lam falls at most as 1 / rows."""
+        """Return a short grid for so many rows. The best ``lam`` falls at most as 1 / rows."""
         path = self.tuned.path
         top, best = _MARGIN * cast(float, path.lam_1se), cast(float, path.lam_min)
         bottom = best * self.rows / rows / _MARGIN
