@@ -36,7 +36,7 @@ class Proximal(Penalty):
         return "proximal"
 
     def regularizer(self, layout: Layout, scale: Array) -> Regularizer:
-        return Opaque(self, len(layout.source))
+        return Opaque(self, len(layout.source), len(layout.source))
 
 
 @dataclass
@@ -45,13 +45,13 @@ class Opaque(Regularizer):
 
     given: Proximal
     features: int
-    copies: int = 1  # of each feature, where classes are laid out as one column
+    size: int  # a multiple of the features, where classes are laid out as one column
 
     minimizer: ClassVar[str] = "gradient:GradientMinimizer"
 
     @property
     def required(self) -> Array:
-        return np.ones(self.features * self.copies, dtype=bool)
+        return np.ones(self.size, dtype=bool)
 
     @property
     def unpenalized(self) -> Array:
@@ -115,4 +115,4 @@ class Opaque(Regularizer):
         return np.ones(len(lams)), np.maximum(above, 0) + drift.sum(axis=(1, 2))
 
     def take(self, columns: Array) -> Self:
-        return replace(self, copies=len(columns) // self.features)  # none is ever left out
+        return replace(self, size=len(columns))  # solvers leave no required feature out

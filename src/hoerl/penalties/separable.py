@@ -34,6 +34,10 @@ class Separable(Regularizer):
     def required(self) -> Array:
         return (self.l1 == 0) | (self.lower > 0) | (self.upper < 0)
 
+    @property
+    def unpenalized(self) -> Array:
+        return self.l1 + self.l2 == 0
+
     def value(self, coef: Array, lams: Array) -> Array:
         return lams * _value(np.ascontiguousarray(coef), self.l1, self.l2)
 

@@ -23,6 +23,7 @@ from hoerl.solvers.quadratic import Minimizer, Quadratic, load
 
 _MOST_STEPS = 100_000
 _CHECK_EVERY = 10
+_RUNAWAY = 200
 _HUGE = 1e12  # times the lam that matches the gradient: as good as infinite
 
 
@@ -48,6 +49,8 @@ class GradientMinimizer(Minimizer):
             resting = np.abs(new - ahead).max() <= 1e-15 * np.abs(new).max()
             if resting or count % _CHECK_EVERY == 0:
                 checkpoint()
+                # A flat Newton model can fall without end. Its step is rejected, however exact.
+                resting |= np.vdot(new, quadratic.linear + after) > _RUNAWAY * quadratic.constant
                 fit = new[None], np.array([lam]), after[None]
                 if resting or quadratic.certify(self.regularizer, *fit)[1][0] <= tolerance:
                     break
