@@ -84,6 +84,6 @@ class SubsetSolver(PathSolver):
         coefs, ranks = zip(*map(gram.least_squares, chosen), strict=True)
         solution = solution_of(problem, gram, gain, lams, list(zip(chosen, coefs, strict=True)))
         solution.df = np.array(ranks, dtype=np.float64)
-        gap = (leaders.error - leaders.bound)[search.sizes].clip(0)
+        gap = (leaders.error[search.sizes] - leaders.bound[search.sizes]).clip(0)
         solution.gap = relative(gap, gram.diagonal[-1])
         return solution, leaders

@@ -68,11 +68,13 @@ class Search:
         walk = self._walk(gram)
         if self.method == "backward":
             return walk.backward()
-        root, leaders = _root(walk.tableau), walk.forward()
+        root, leaders = _root(walk.tableau), walk.leaders
         wanted = np.zeros(len(leaders.error), dtype=bool)
         wanted[self.sizes] = True
-        # Most searches end sooner than swaps would. The others need their better start.
-        if gram.p > _QUICK_COLUMNS or not prove(*root, leaders, wanted, deadline, _QUICK_BUDGET):
+        # Most searches end sooner than swaps would. The others need their better start, and so
+        # do sizes that only redundant units can fill.
+        quick = gram.p <= _QUICK_COLUMNS and prove(*root, leaders, wanted, deadline, _QUICK_BUDGET)
+        if not (quick and np.isfinite(leaders.error[wanted]).all()):
             leaders = self._walk(gram).swap()
             prove(*root, leaders, wanted, deadline, self.budget)
         return leaders
