@@ -187,7 +187,8 @@ list(coef = t(beta), intercept = if (is.null(fit$a0)) 0 else as.numeric(fit$a0))
 GLMNET_TUNED = """
 library(glmnet)
 doMC::registerDoMC(cores)
-fit <- timed(cv.glmnet(X, y, family = family, lambda = lam, foldid = folds + 1, parallel = cores > 1))
+foldid <- folds + 1
+fit <- timed(cv.glmnet(X, y, family = family, lambda = lam, foldid = foldid, parallel = cores > 1))
 best <- as.numeric(coef(fit, s = "lambda.min"))
 list(coef = best[-1], intercept = best[1], lam = fit$lambda.min)
 """

@@ -113,7 +113,7 @@ def test_bounds_with_and_without_an_intercept(lower, intercept):
 
 @pytest.mark.parametrize("name", ["logistic", "poisson", "huber", "multinomial", "breslow"])
 def test_a_loose_gap_still_bounds_the_excess(name):
-    X, y, w = example(name)
+    X, y, _ = example(name)
     null = hoerl.path(X, y, SMOOTH[name], "lasso", lam=1e6).objective[0]
     null -= SMOOTH[name].total_saturated(coded(name, y), np.ones(60)) / 60
     loose, tight = (hoerl.path(X, y, SMOOTH[name], "lasso", lam=0.01, tol=t) for t in (0.5, 1e-10))

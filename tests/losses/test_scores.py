@@ -46,7 +46,7 @@ def test_scores_agree_with_scikit_learn(name, scoring, peer, shift, factor):
     folds, expected = brute_force(build, X, y, w, metrics.get_scorer(peer))
     model = build(lam=GRID, cv=folds, scoring=scoring).fit(X, y, w)
     np.testing.assert_allclose(model.path_.score, shift + factor * expected, rtol=1e-4)
-    assert model.lam_ == GRID[np.argmax(expected + [1e-12, 0])]
+    assert model.lam_ == GRID[int(expected[1] > expected[0] + 1e-12)]
 
 
 def test_check_loss_and_scores_that_do_not_apply():

@@ -11,6 +11,7 @@ import numpy as np
 
 from hoerl.core.arrays import Array, row_blocks
 from hoerl.core.jit import jit
+from hoerl.core.parallel import thread_map
 from hoerl.losses.smooth import Hessian, RowReader
 
 # Columns of the table of slots. A slot measures risk in units of exp(_SHIFT), so that no range of f
@@ -44,10 +45,13 @@ class RiskSets:
         """Return the loss and its gradient, for each row of f and of weights."""
         observed = weights * self.event
         value, gradient = -np.einsum("bn,bn->b", observed, f), np.empty(f.shape)
-        for point in range(len(f)):
+
+        def fill(point: int) -> None:
             table, _, expected = self._tabulate(f[point], weights[point])
-            value[point] += table[:, _WEIGHT] @ table[:, _LOG]
+            value[point] += np.einsum("t,t->", table[:, _WEIGHT], table[:, _LOG])
             np.subtract(expected, observed[point], out=gradient[point])
+
+        thread_map(fill, range(len(f)), 500 * f.size * (f.shape[1] > 2000))
         return value, gradient
 
     def shares(self, f: Array) -> Array:

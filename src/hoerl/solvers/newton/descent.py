@@ -3,7 +3,7 @@
 A Hessian costs as much as dozens of gradients, so it is kept while it serves, and Anderson mixing
 makes up for its errors: the step is taken from the combination of recent trials in which the
 model's errors cancel best. A trial that raises the objective is retried plainly, then shortened,
-and then the model is rebuilt with damping, which ends in damped Newton steps when nothing else works.
+and then the model is rebuilt with damping, so the last resort is damped Newton steps.
 """
 
 import math
@@ -100,7 +100,7 @@ class Descent:
         self._step(guess, np.where(guess[0] * known.points > 0, guess[0], 0.0))
 
     def receive(self, trial: Evaluation, build: Callable[[], Model]) -> None:
-        """Take in the evaluation of ``trial``, and prepare the next one. ``build`` grants the wish."""
+        """Take in the evaluation of ``trial``, and prepare the next. ``build`` grants the wish."""
         wish, self.wish = self.wish, None
         self.rounds, self.age = self.rounds + 1, self.age + 1
         self.evaluations += len(self.open)

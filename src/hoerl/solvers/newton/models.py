@@ -164,7 +164,8 @@ def _gram_part(
             corner = corner + corner.trace() / count**2
         root = inverted(cholesky(corner))
         shares = root @ gram[:count, count:]
-        inverse, means, matrix = root.T @ root, root.T @ shares, matrix - shares.T @ shares
+        inverse, means, explained = root.T @ root, root.T @ shares, np.dot(shares.T.copy(), shares)
+        matrix = np.subtract(matrix, explained, out=explained)
         # A shared Gram matrix is centred for another fold.
         means[own, np.arange(len(own))] += (anchor.center - scaling.center)[features]
     matrix = matrix * (gain / objective.weight)

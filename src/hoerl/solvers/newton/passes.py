@@ -79,6 +79,7 @@ class Anchor:
                 gram[np.ix_(outputs == k, outputs == k)] = part
         assert gram is not None
         for factor in hessian.factors(partial(self.columns, block.design), outputs):
+            checkpoint()
             gram -= factor.T @ factor
         return gram
 
@@ -88,7 +89,9 @@ class Anchor:
         distinct, place = np.unique(features, return_inverse=True)
         values = take(design.rows(rows), distinct).dense()
         x = np.ones((len(values), count + len(features)))
-        np.subtract(values[:, place] if count > 1 else values, self.center[features], x[:, count:])
+        np.subtract(
+            values.take(place, 1) if count > 1 else values, self.center[features], x[:, count:]
+        )
         return x
 
 
@@ -113,8 +116,11 @@ def _products(design: Design, columns: Array, weights: Array, center: Array) -> 
 
     def square(rows: slice) -> Array:
         checkpoint()
-        x = np.ones((rows.stop - rows.start, 1 + m))
-        np.subtract(design.matrix[rows, slice(p) if m == p else columns], center, out=x[:, 1:])
+        x, values = np.empty((rows.stop - rows.start, 1 + m)), design.matrix[rows]
+        if m < p:
+            values = values.take(columns, 1) if values.flags.c_contiguous else values[:, columns]
+        x[:, 0] = 1.0
+        np.subtract(values, center, out=x[:, 1:])
         x *= np.sqrt(np.maximum(weights[rows, None], 0))
         return x.T @ x
 

@@ -158,7 +158,8 @@ class _Elimination(Stepper):
             self._divide(self._steady(starts), np.sign(starts[0]), lams)
         ridge = lams[:, None] * self.penalty.l2
         while True:
-            assert (split := self.split) is not None
+            split = self.split
+            assert split is not None
             found, expected = split.step(coef, gradient + ridge * coef, lams, starts)
             if self._clear(found, split.side)[split.core].all():
                 return found, expected - ridge * found
