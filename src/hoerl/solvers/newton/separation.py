@@ -28,7 +28,7 @@ def refuse_separation(null: Objective, fit: Solution) -> None:
         return
     level = fit.intercept + objective.scaling.center @ fit.coef
     point = np.concatenate([level[:, None], coef], axis=1)
-    if _escapes(objective, point, free):
+    if _escapes(objective, point, free, fit.lam):
         what = "classes" if objective.loss.classifies else "rows (such as a group of zero counts)"
         remedy = "Use lam > 0" if fit.lam[0] == 0 else "Give those columns a penalty weight above 0"
         raise ValueError(
@@ -40,13 +40,13 @@ def refuse_separation(null: Objective, fit: Solution) -> None:
 def _unpenalized(objective: Objective, coef: Array, lam: float) -> Array:
     penalty = objective.regularizer
     if not isinstance(penalty, Separable):
-        return (penalty.required | (lam == 0)) & (coef != 0)
+        return (penalty.unpenalized | (lam == 0)) & (coef != 0)
     unbounded = np.where(coef > 0, penalty.upper == np.inf, penalty.lower == -np.inf)
     inside = ~np.isclose(coef, penalty.lower, atol=0) & ~np.isclose(coef, penalty.upper, atol=0)
     return (lam * (penalty.l1 + penalty.l2) == 0) & unbounded & inside & (coef != 0)
 
 
-def _escapes(objective: Objective, point: Array, free: Array) -> bool:
+def _escapes(objective: Objective, point: Array, free: Array, lam: Array) -> bool:
     """Try the fit's own direction, for complete separation, and then the flat ones around it."""
     count, columns = point.shape[2], objective.columns
     rows = objective.problem.rows
@@ -55,6 +55,8 @@ def _escapes(objective: Objective, point: Array, free: Array) -> bool:
 
     def extremes(direction: Array, limit: float) -> Array:
         """Count the rows whose loss rises in the end, and those that escape by ``limit``."""
+        if objective.penalty(direction, lam)[0] > 0:  # required is not always unpenalized
+            return np.zeros(2)
         loss, held_out, raw = objective.loss, objective.problem.held_out, objective.raw(direction)
 
         def tally(block: Block) -> Array:
