@@ -3,6 +3,8 @@
 The rows enter only through the mean of the features. The integral is a sum over a quadrature.
 """
 
+import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +12,11 @@ import numpy as np
 from hoerl.core.arrays import Array
 from hoerl.design.density.quadrature import Quadrature
 from hoerl.solvers.smoothing.forms import DenseForm
-from hoerl.solvers.smoothing.newton import Estimate, Newton
+from hoerl.solvers.smoothing.newton import Estimate, Newton, Settled
 from hoerl.solvers.smoothing.systems import DensePosterior, Posterior, System
+
+_LEAP = 30.0  # the most that a lam falls from one fit to the next
+_ROUGHLY = 1e-2
 
 
 class Optimum(NamedTuple):
@@ -33,7 +38,10 @@ class Optimum(NamedTuple):
 class Silverman(Newton):
     """Fits one mean on one quadrature, each time starting from the fit before."""
 
-    def __init__(self, quadrature: Quadrature, mean: Array, start: Array | None = None) -> None:
+    def __init__(
+        self, quadrature: Quadrature, mean: Array, start: tuple[Array, Array] | None = None
+    ) -> None:
+        """``start`` is the coefficients of a similar fit, and its ``lams``."""
         features = quadrature.features
         self.quadrature, self.mean = quadrature, mean
         self.form = DenseForm(features.part, len(features.labels), True)
@@ -42,37 +50,64 @@ class Silverman(Newton):
         uniform = np.zeros((features.size, 1))
         uniform[0] = -self.shift
         self.zero = Estimate(uniform, uniform)
-        self._latest: tuple[Estimate, System, float] | None = None
-        self.span = self.expand(self.zero)[0].span()
-        self._start = self.zero if start is None else Estimate(start[:, None], start[:, None])
+        self._expanded, self._model = self.zero, self._model_at(self.zero)
+        self.span = self._model[0].span()
+        self._start, self._lams = self.zero, self.span[2]
+        if start is not None:
+            estimate = Estimate(start[0][:, None], start[0][:, None])
+            if self.misfit(estimate) <= self.null:  # else it peaks where its own nodes did not see
+                self._start, self._lams = estimate, np.maximum(start[1], 1e-3 * self.span[0])
 
     def on(self, quadrature: Quadrature) -> "Silverman":
         """Return a solver that carries on from this one's last fit."""
-        return Silverman(quadrature, self.mean, self._start.coef[:, 0])
+        return Silverman(quadrature, self.mean, (self._start.coef[:, 0], self._lams))
 
     def solve(self, lams: Array, tol: float) -> Optimum:
         """Minimize the loss plus half of each part's squared norm times its ``lam``."""
-        lams = np.maximum(lams, 1e-3 * self.span[0])
-        settled = self.settle(lambda system, last: system.solve(lams), tol, self._start)
+        lams, first = np.maximum(lams, 1e-3 * self.span[0]), self._lams
+        # From afar, Newton's steps on a sharp density are short. A few stops on the way cost less.
+        stops = math.ceil(np.log(first / lams).max(initial=0) / np.log(_LEAP))
+        for stop in range(1, stops):
+            self._settled(first * (lams / first) ** (stop / stops), _ROUGHLY)
+        settled = self._settled(lams, tol)
         assert isinstance(settled.posterior, DensePosterior)
-        assert self._latest is not None
-        self._start = self._latest[0]  # its Hessian is at hand
         objective = (settled.misfit + settled.penalty) / 2 + self.shift
         coef = settled.estimate.coef[:, 0]
         return Optimum(coef, settled.posterior, self.form.kept, objective, settled.gap)
 
+    def _settled(self, lams: Array, tol: float) -> Settled:
+        settled = self.settle(lambda system, last: self._step(system, lams), tol, self._start)
+        if settled.gap <= tol:
+            self._start, self._lams = self._expanded, lams  # its Hessian is at hand
+        return settled
+
     def expand(self, estimate: Estimate, last: Posterior | None = None) -> tuple[System, float]:
-        if self._latest is None or self._latest[0] is not estimate:
-            coef = estimate.coef[:, 0]
-            gram = self.quadrature.grid.gram(self.quadrature.masses(coef))
-            gradient, pushed = gram[0] - self.mean, gram @ coef
-            misfit = 2 * float(gram[0, 0] - self.mean @ coef - self.shift)
-            constant = np.array([misfit + (pushed - 2 * gradient) @ coef])
-            linear = (pushed - gradient)[:, None]
-            system = self.form.system(gram, linear, False, constant=constant, rows=1, scale=1.0)
-            self._latest = estimate, system, misfit
-        return self._latest[1:]
+        if estimate is not self._expanded:
+            self._expanded, self._model = estimate, self._model_at(estimate)
+        return self._model
 
     def misfit(self, estimate: Estimate) -> float:
         coef = estimate.coef[:, 0]
         return 2 * float(self.quadrature.masses(coef).sum() - self.mean @ coef - self.shift)
+
+    def _model_at(self, estimate: Estimate) -> tuple[System, float]:
+        """Return the loss to second order in the step from an estimate, and the misfit there."""
+        coef = estimate.coef[:, 0]
+        gram = self.quadrature.grid.gram(self.quadrature.masses(coef))
+        misfit = 2 * float(gram[0, 0] - self.mean @ coef - self.shift)
+        descent, constant = (self.mean - gram[0])[:, None], np.array([misfit])
+        return self.form.system(gram, descent, False, constant=constant, rows=1, scale=1.0), misfit
+
+    def _step(self, system: System, lams: Array) -> Posterior:
+        """Return the minimum of the latest model.
+
+        A narrow density has large coefficients that cancel. Solving for their change keeps the
+        digits that solving for the coefficients themselves would lose.
+        """
+        posterior = system.solve(lams)
+        assert isinstance(posterior, DensePosterior)
+        here, ridge = self._expanded.coef[self.form.kept], posterior.ridge[:, None]
+        descent = system.linear - ridge * here
+        step = posterior.divide(descent)
+        explained = (descent * step - ridge * here**2).sum(axis=0)
+        return replace(posterior, coef=here + step, pull=here + step, explained=explained)

@@ -11,7 +11,7 @@ import numpy as np
 
 from hoerl.core import progress
 from hoerl.core.arrays import Array
-from hoerl.design.density.quadrature import Quadrature
+from hoerl.design.density.quadrature import Check, Quadrature
 from hoerl.solvers.density import Optimum, Silverman
 
 # Held-out likelihood now and then undersmooths badly. As in gss, the trace is weighted up a little.
@@ -98,8 +98,8 @@ class Criterion:
         self.span = self.solvers[0].span
         # Folds see through all the optimism but that of a row whose copy is in the training rows.
         self.price = CAUTION * (evidence.copies - bool(evidence.folds))
-        self.limited = False  # by the size of the quadrature
-        self._least = np.inf
+        self.limited = False  # by rounding, or by the size of the quadrature
+        self._least, self._trusted_df = np.inf, 0.0
         self._points: dict[bytes, Point] = {}
 
     def at(self, lams: Array) -> Point:
@@ -112,7 +112,7 @@ class Criterion:
         from scipy.optimize import minimize
 
         start = self._scan(self.span[2] if direction is None else direction)
-        if not len(start.lams):
+        if self.limited or not len(start.lams):
             return start
         deviance, low, high = 2 * self.evidence.rows, self.span[0], self.span[2] * 1e4
         found = [(0.0, start)]
@@ -157,7 +157,7 @@ class Criterion:
     def _evaluate(self, lams: Array, with_slope: bool) -> tuple[Point, Array]:
         """Return a point and, if it is asked for, the gradient of its score in log ``lams``."""
         progress.advance(0)
-        evidence, error = self.evidence, np.clip(0.3 / self.evidence.rows, 1e-5, 1e-3)
+        evidence = self.evidence
         tol = min(self.tol, max(1e-3 / evidence.rows, 1e-10), 1e-7)
         fit, *fits = (solver.solve(lams, tol) for solver in self.solvers)
         fits, pairs = fits or [fit], evidence.folds or [(evidence.levelled, evidence.levelled)]
@@ -177,15 +177,12 @@ class Criterion:
             max(f.gap for f in [fit, *fits]),
         )
         sound = gap <= self.tol and freedom.sum() <= evidence.rows / 2
-        if (
-            sound
-            and score < self._least
-            and (check := self.quadrature.check(fit.coef)).error > error
-        ):
+        if sound and score < self._least and (check := self._failed_check(fit)):
             if (finer := self.quadrature.refined(check)).fits_in(_SHARE):
                 self.quadrature, self.solvers = finer, [old.on(finer) for old in self.solvers]
                 return self._evaluate(lams, with_slope)
             sound, self.limited = False, True
+        self.limited |= not gap <= self.tol
         self._least = min(score, self._least) if sound else self._least
         objective = fit.objective - evidence.levelled.log_slope
         point = Point(
@@ -193,6 +190,15 @@ class Criterion:
         )
         self._points[lams.tobytes()] = point
         return point, slope
+
+    def _failed_check(self, fit: Optimum) -> Check | None:
+        """Return the check of a fit that the quadrature cannot integrate well enough to judge."""
+        if fit.posterior.df <= self._trusted_df:
+            return None
+        check = self.quadrature.check(fit.coef)
+        allowed = np.clip(0.3 / self.evidence.rows, 1e-5, 1e-3)
+        self._trusted_df = 1.3 * fit.posterior.df + 1 if check.error < allowed / 100 else 0.0
+        return check if check.error > allowed else None
 
     def _optimism(self, fit: Optimum, with_slope: bool) -> tuple[float, Array]:
         """Return trace(H⁻¹ V) and its gradient. H moves with ``lam`` itself and with the fit."""

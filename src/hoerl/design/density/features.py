@@ -1,7 +1,7 @@
 """The features of a log-density, kept as products of each margin's functions.
 
 In three dimensions a tensor-product basis has thousands of functions, of which a few hundred
-combinations matter. Keeping the factors apart means that the matrix between the two is never formed.
+combinations matter. With the factors kept apart, the matrix between the two is never formed.
 """
 
 import itertools
@@ -16,7 +16,7 @@ from hoerl.core.arrays import Array
 from hoerl.core.records import Record
 from hoerl.design.columns import Columns, Table
 from hoerl.design.splines.design import BasisDesign
-from hoerl.design.splines.margins import Margin, Subspace
+from hoerl.design.splines.margins import KernelMargin, Margin, Subspace
 from hoerl.design.splines.terms import FREE, TermBasis
 
 
@@ -109,6 +109,8 @@ class Features(Record, tag="density_features"):
     def margin_values(self, margin: int, points: Array) -> Array:
         """Return the functions of one margin at some points."""
         design = BasisDesign(Table(points, self.columns), [TermBasis("", [self.margins[margin]])])
+        if isinstance(self.margins[margin], KernelMargin):  # its functions are its basis
+            return self.margins[margin].local(design.table).values
         return design.dense() @ self.functions[margin]
 
     def matrix(self, points: Array) -> Array:
@@ -124,6 +126,9 @@ class Features(Record, tag="density_features"):
         """Return ``matrix(points) @ coef``, by way of the sparse basis."""
         if not self.terms:
             return np.full(len(points), coef[0])
+        if isinstance(lone := self.margins[0], KernelMargin) and lone.features.rank == len(self.part):
+            design = lone.features.design(Table(points, self.columns))  # needs no whitening of rows
+            return coef[0] + self.terms[0].gain * design.times(coef[1:, None])[:, 0]
         blocks, first = [], 1
         for term in self.terms:
             functions = [self.functions[m].T for m in term.margins]
@@ -151,7 +156,7 @@ class Features(Record, tag="density_features"):
 
 
 def along_each(tensor: Array, matrices: Sequence[Array]) -> Array:
-    """Contract each axis of a tensor with the rows of a matrix. Only the order of entries counts."""
+    """Contract each axis of a tensor with the rows of a matrix. Leading axes may be flattened."""
     for matrix in matrices:
         tensor = tensor.reshape(len(matrix), -1).T @ matrix
     return tensor

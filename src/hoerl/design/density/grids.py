@@ -29,7 +29,7 @@ class Grid:
     @property
     def most_evaluations(self) -> int:
         """The size of a grid like this one on which a function can still be evaluated."""
-        return 8 * self.most_points
+        return 4 * self.most_points
 
     def evaluate(self, coef: Array) -> Array:
         """Return a function on the grid, keeping nothing."""
@@ -84,8 +84,11 @@ class SeparableGrid(Grid):
     A Gram matrix then costs about the points times the pairs of functions of one column.
     """
 
-    most_points = 2**21
     most_evaluations = 2**23
+
+    @property
+    def most_points(self) -> int:
+        return 2 ** (15 + 2 * len(self.shape))
 
     def __init__(self, features: Features, nodes: Sequence[Array]) -> None:
         super().__init__(features, nodes)
@@ -134,7 +137,7 @@ class SeparableGrid(Grid):
 
     @cached_property
     def _pairs(self) -> tuple[list[Array], Array]:
-        """Each column's products of two functions, and where each pair of features finds its own."""
+        """Each column's products of two functions, and where each pair of features has its own."""
         products, flat = [], np.zeros((self.features.size, self.features.size), np.intp)
         for values, where, count in zip(self.values, self.where, self.counts, strict=True):
             i, j = np.triu_indices(count)

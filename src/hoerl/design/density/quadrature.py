@@ -13,6 +13,8 @@ from hoerl.core.records import Record
 from hoerl.design.density.axes import Axis
 from hoerl.design.density.features import Features
 from hoerl.design.density.grids import grid_of
+from hoerl.design.splines.margins import KernelMargin
+from hoerl.kernels.general import Laplacian
 from hoerl.losses.smooth import capped_exp
 
 _GRADING = 3  # how much wider than its two neighbours on one side a panel may start out
@@ -139,12 +141,31 @@ class Quadrature:
         pairs = zip(self.rules, check.errors, strict=True)
         return Quadrature(self.features, [rule.halved(errors >= least) for rule, errors in pairs])
 
+    def with_creases(self) -> "Quadrature":
+        """End panels at the landmarks of Laplacian kernels, which have a crease through each."""
+        rules = list(self.rules)
+        for margin in (m for m in self.features.margins if isinstance(m, KernelMargin)):
+            for atom in margin.features.kernel.kernel.atoms():
+                for place in map(int, atom.columns if isinstance(atom, Laplacian) else ()):
+                    breaks = np.r_[rules[place].edges, landmarks_along(margin, place)]
+                    rules[place] = Rule.between(rules[place].axis, breaks, 3)
+        return self if rules == self.rules else Quadrature(self.features, rules)
+
     def fits_in(self, share: float) -> bool:
         """Say whether it has at most a share of the points that can be fitted on."""
         return self.points <= share * self.grid.most_points
 
     def _masses_once(self, coef: Array) -> Array:
         return (capped_exp(self.grid.evaluate(coef)) * self.weights).reshape(self.grid.shape)
+
+
+def landmarks_along(margin: KernelMargin, place: int) -> Array:
+    """Return where the landmarks lie along an axis. A rough kernel has a cusp at each."""
+    coding = margin.features.kernel.coding
+    assert coding is not None
+    assert coding.gain is not None
+    own = np.flatnonzero((coding.source == place) & (coding.gain > 0))[:1]
+    return (margin.features.anchors[:, own] / coding.gain[own] + coding.mean[own]).ravel()
 
 
 def _by_panel(masses: Array, column: int, rule: Rule, pieces: int) -> Array:

@@ -27,7 +27,7 @@ _MOST_CLUSTERS, _LEAST_CLUSTER = 12, 5
 
 @dataclass(eq=False)
 class Warp(Record, tag="density_warp"):
-    """u = the sum of asinh((x - center) / scale); unless it is ``curved``, one term with no asinh."""
+    """u = the sum of asinh((x - center) / scale) or, if not ``curved``, (x - center) / scale."""
 
     centers: Array
     scales: Array

@@ -10,7 +10,7 @@ from hoerl.core.arrays import Array
 from hoerl.design.columns import Columns, Table
 from hoerl.design.density.axes import Axis
 from hoerl.design.density.features import Features
-from hoerl.design.density.quadrature import Quadrature, Rule
+from hoerl.design.density.quadrature import Quadrature, Rule, landmarks_along
 from hoerl.design.density.reading import Reader
 from hoerl.design.density.ties import Tally, copies
 from hoerl.design.landmarks import landmark_features
@@ -138,8 +138,8 @@ class Layout:
         for atom in atoms:
             atom = replace(atom, columns=tuple(self.place[column] for column in atom.columns))
             if _lacks_bandwidth(atom):
-                standardized = np.outer([-1.0, 1.0], np.ones(len(atom.columns)))
-                atom = replace(atom, bandwidth=stretch * atom.typical_distance(standardized))
+                usual = atom.typical_distance(np.ones(len(atom.columns)))
+                atom = replace(atom, bandwidth=float(stretch * usual))
             if np.ndim(atom.landmarks) == 2:
                 atom = replace(atom, landmarks=self._landmarks(atom.landmarks))
             local.append(atom)
@@ -172,7 +172,7 @@ class Layout:
                 count = {1: 32, 2: 14, 3: 7}[self.dimensions]
                 breaks.append(spread(np.unique(np.r_[low, self.values[place], high]), count))
                 if self.dimensions == 1:
-                    breaks.append(cusps(margin, place))
+                    breaks.append(landmarks_along(margin, place))
             elif isinstance(margin, SplineMargin) and margin.periodic:
                 first, period = margin.knots[0], np.ptp(margin.knots)
                 turns = np.floor((low - first) / period), np.ceil((high - first) / period)
@@ -186,13 +186,6 @@ class Layout:
             elif isinstance(margin, SplineMargin):
                 breaks.append(margin.knots)
         return np.concatenate(breaks)
-
-
-def cusps(margin: KernelMargin, place: int) -> Array:
-    """Return where the landmarks lie along an axis, since a rough kernel has a cusp at each."""
-    coding = margin.features.kernel.coding
-    own = np.flatnonzero((coding.source == place) & (coding.gain > 0))[:1]
-    return (margin.features.anchors[:, own] / coding.gain[own] + coding.mean[own]).ravel()
 
 
 def lay_out(

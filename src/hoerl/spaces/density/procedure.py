@@ -25,7 +25,7 @@ from hoerl.tuning.settings import Settings
 
 _FITTING_ERROR, _MASS_ERROR = 1e-7, 1e-6  # of the quadrature, before its correction
 _CROWDED = 0.6  # degrees of freedom for each function of a part, beyond which its basis grows
-_STRETCHES = 2.0 ** np.arange(2, -7, -1)  # of the usual bandwidth
+_STRETCHES = 2.0 ** np.arange(1, -7, -1)  # of the usual bandwidth
 _MULTIPLES = 10 ** (np.arange(8, -3, -1) / 4)  # of the best lam, which make up the path
 
 
@@ -45,6 +45,10 @@ class Candidate:
         """Which parts use most of their functions."""
         sizes = np.bincount(self.features.part + 1, minlength=len(self.point.lams) + 1)[1:]
         return self.point.freedom > _CROWDED * sizes
+
+    def beats(self, other: "Candidate") -> bool:
+        gain = (other.point.score - self.point.score) * self.criterion.evidence.rows
+        return self.point.sound and gain > 0.05
 
 
 Search = Generator[Features, Evidence, Candidate]  # it asks for the evidence on some features
@@ -68,11 +72,10 @@ def fit_density(
         grid, steps = least * _MULTIPLES, [np.outer(_MULTIPLES, c.point.lams) for c in found]
     else:
         steps = [np.outer(grid, np.ones(len(candidate.point.lams))) for candidate in found]
-    points = [_walk(candidate, own) for candidate, own in zip(found, steps, strict=True)]
-    if settings.grid is None:  # the path ends before fits that cannot be judged
-        sound = np.all([[point.sound for point in own] for own in points], axis=0)
-        end = int(np.argmin(np.r_[sound | (_MULTIPLES >= 1), False]))
-        grid, points = grid[:end], [own[:end] for own in points]
+    in_full = settings.grid is not None
+    points = [_walk(candidate, own, in_full) for candidate, own in zip(found, steps, strict=True)]
+    grid = grid[: min(map(len, points))]
+    points = [own[: len(grid)] for own in points]
     path, chosen = _path(grid, points, found, layouts, settings)
 
     groups, optima, weights = [], [], {}
@@ -135,7 +138,7 @@ def _search(layout: Layout, settings: Settings) -> Search:
             if not _affordable(quadrature):
                 break
             trial = _tuned(quadrature, (yield quadrature.features), settings)
-            if not trial.point.score < best.point.score:
+            if not trial.beats(best):
                 break
             best, position = trial, position + step
         if position != start:
@@ -147,7 +150,7 @@ def _search(layout: Layout, settings: Settings) -> Search:
         if quadrature.features.size <= best.features.size or not _affordable(quadrature):
             break
         trial = _tuned(quadrature, (yield quadrature.features), settings, best.point.lams)
-        if not (settings.fixed or trial.point.score < best.point.score):
+        if not (settings.fixed or trial.beats(best)):
             break
         best = trial
     return best
@@ -173,12 +176,15 @@ def _tuned(
     )
 
 
-def _walk(candidate: Candidate, steps: Array) -> list[Point]:
-    """Return the fits at each row of ``steps``, solved outwards from the best."""
+def _walk(candidate: Candidate, steps: Array, in_full: bool) -> list[Point]:
+    """Return the fits at each row of ``steps``, or only down to the last that is sound."""
     criterion, start = candidate.criterion, int((steps > candidate.point.lams).any(axis=1).sum())
-    for lams in [*steps[start:], *steps[:start][::-1]]:
-        criterion.at(lams)
-    return [criterion.at(lams) for lams in steps]
+    points = [criterion.at(lams) for lams in steps[: start + 1][::-1]][::-1]
+    for lams in steps[start + 1 :]:
+        if not (point := criterion.at(lams)).sound and not in_full:
+            break
+        points.append(point)
+    return points
 
 
 def _path(
@@ -232,16 +238,20 @@ def _row_errors(points: list[list[Point]], found: list[Candidate], layouts: list
 
 def _finish(criterion: Criterion, point: Point, settings: Settings) -> tuple[Group, Optimum]:
     """Fit the rows as they are, and make the mass 1."""
-    quadrature, coef = criterion.quadrature, point.coef
+    quadrature, coef, before = criterion.quadrature, point.coef, np.inf
     while True:
-        solver = Silverman(quadrature, criterion.evidence.observed.features, coef)
+        solver = Silverman(quadrature, criterion.evidence.observed.features, (coef, point.lams))
         optimum = solver.solve(point.lams, 1e-3 * settings.tol)
         coef, check = optimum.coef.copy(), quadrature.check(optimum.coef)
         # An error in the integral costs its square in the objective, so large grids can stop early.
         enough = _FITTING_ERROR if quadrature.points < 2**14 else 0.1 * math.sqrt(settings.tol)
-        if check.error <= enough or not (finer := quadrature.refined(check)).fits_in(1):
+        stalled = before / 8 < check.error < math.sqrt(settings.tol)  # on a rough kernel
+        if check.error <= enough or stalled or not (finer := quadrature.refined(check)).fits_in(1):
             break
-        quadrature = finer
+        quadrature, before = finer, check.error
+    creased = quadrature.with_creases()
+    if check.error > _MASS_ERROR and quadrature.points < creased.points <= creased.grid.most_evaluations:
+        quadrature, check = creased, creased.check(coef)
     while check.error > _MASS_ERROR:  # evaluating a fit can afford more points than finding it
         finer = quadrature.refined(check)
         if finer.points > finer.grid.most_evaluations:

@@ -1,4 +1,4 @@
-"""A kernel as groups of terms that share no columns, and so are independent factors of a density."""
+"""A kernel as groups of terms that share no columns: the independent factors of a density."""
 
 from dataclasses import replace
 
