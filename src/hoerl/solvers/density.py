@@ -4,7 +4,7 @@ The rows enter only through the mean of the features. The integral is a sum over
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from hoerl.core.arrays import Array
 from hoerl.design.density.quadrature import Quadrature
 from hoerl.solvers.smoothing.forms import DenseForm
 from hoerl.solvers.smoothing.newton import Estimate, Newton, Settled
-from hoerl.solvers.smoothing.systems import DensePosterior, Posterior, System
+from hoerl.solvers.smoothing.systems import DensePosterior, DenseSystem, Posterior, System
 
 _LEAP = 30.0  # the most that a lam falls from one fit to the next
 _ROUGHLY = 1e-2
@@ -33,6 +33,25 @@ class Optimum(NamedTuple):
         result = np.zeros(len(right))
         result[self.kept] = self.posterior.divide(right[self.kept])
         return result
+
+
+@dataclass(kw_only=True)
+class _StepSystem(DenseSystem):
+    """A model of the misfit in the step from ``here``.
+
+    A narrow density has large coefficients that cancel. Solving for their change keeps the digits
+    that solving for the coefficients themselves would lose.
+    """
+
+    here: Array
+
+    def solve(self, lams: Array) -> DensePosterior:
+        posterior = super().solve(lams)
+        here, ridge = self.here, posterior.ridge[:, None]
+        descent = self.linear - ridge * here
+        step = posterior.divide(descent)
+        explained = (descent * step - ridge * here**2).sum(axis=0)
+        return replace(posterior, coef=here + step, pull=here + step, explained=explained)
 
 
 class Silverman(Newton):
@@ -76,7 +95,7 @@ class Silverman(Newton):
         return Optimum(coef, settled.posterior, self.form.kept, objective, settled.gap)
 
     def _settled(self, lams: Array, tol: float) -> Settled:
-        settled = self.settle(lambda system, last: self._step(system, lams), tol, self._start)
+        settled = self.settle(lambda system, last: system.solve(lams), tol, self._start)
         if settled.gap <= tol:
             self._start, self._lams = self._expanded, lams  # its Hessian is at hand
         return settled
@@ -96,18 +115,5 @@ class Silverman(Newton):
         gram = self.quadrature.grid.gram(self.quadrature.masses(coef))
         misfit = 2 * float(gram[0, 0] - self.mean @ coef - self.shift)
         descent, constant = (self.mean - gram[0])[:, None], np.array([misfit])
-        return self.form.system(gram, descent, False, constant=constant, rows=1, scale=1.0), misfit
-
-    def _step(self, system: System, lams: Array) -> Posterior:
-        """Return the minimum of the latest model.
-
-        A narrow density has large coefficients that cancel. Solving for their change keeps the
-        digits that solving for the coefficients themselves would lose.
-        """
-        posterior = system.solve(lams)
-        assert isinstance(posterior, DensePosterior)
-        here, ridge = self._expanded.coef[self.form.kept], posterior.ridge[:, None]
-        descent = system.linear - ridge * here
-        step = posterior.divide(descent)
-        explained = (descent * step - ridge * here**2).sum(axis=0)
-        return replace(posterior, coef=here + step, pull=here + step, explained=explained)
+        system = self.form.system(gram, descent, False, constant=constant, rows=1, scale=1.0)
+        return _StepSystem(**vars(system), here=estimate.coef[self.form.kept]), misfit

@@ -149,7 +149,9 @@ class Criterion:
             if not point.sound:
                 break
             best = point if point.score < best.score else best
-            if 2 * self.evidence.rows * (point.score - best.score) > _HOPELESS:
+            # A far row has great leverage until the fit can bend enough to reach it.
+            bends = point.df > best.df + 8
+            if bends and 2 * self.evidence.rows * (point.score - best.score) > _HOPELESS:
                 break
             last, stride = point, _STRIDE ** (1 if point.df - last.df > 0.2 else 2)
         return best

@@ -126,7 +126,9 @@ class Features(Record, tag="density_features"):
         """Return ``matrix(points) @ coef``, by way of the sparse basis."""
         if not self.terms:
             return np.full(len(points), coef[0])
-        if isinstance(lone := self.margins[0], KernelMargin) and lone.features.rank == len(self.part):
+        if isinstance(lone := self.margins[0], KernelMargin) and lone.features.rank == len(
+            self.part
+        ):
             design = lone.features.design(Table(points, self.columns))  # needs no whitening of rows
             return coef[0] + self.terms[0].gain * design.times(coef[1:, None])[:, 0]
         blocks, first = [], 1

@@ -250,7 +250,10 @@ def _finish(criterion: Criterion, point: Point, settings: Settings) -> tuple[Gro
             break
         quadrature, before = finer, check.error
     creased = quadrature.with_creases()
-    if check.error > _MASS_ERROR and quadrature.points < creased.points <= creased.grid.most_evaluations:
+    if (
+        check.error > _MASS_ERROR
+        and quadrature.points < creased.points <= creased.grid.most_evaluations
+    ):
         quadrature, check = creased, creased.check(coef)
     while check.error > _MASS_ERROR:  # evaluating a fit can afford more points than finding it
         finer = quadrature.refined(check)
