@@ -57,6 +57,8 @@ class _StepSystem(DenseSystem):
 class Silverman(Newton):
     """Fits one mean on one quadrature, each time starting from the fit before."""
 
+    form: DenseForm
+
     def __init__(
         self, quadrature: Quadrature, mean: Array, start: tuple[Array, Array] | None = None
     ) -> None:

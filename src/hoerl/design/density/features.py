@@ -74,7 +74,8 @@ class Features(Record, tag="density_features"):
         A thinned part keeps about ``most`` products.
         """
         subspaces = [margin.subspaces() for _, margin in margins]
-        products, part, labels, thinned = [], [], [], []
+        products, part, thinned = [], [], []
+        labels: list[str] = []
         for scale, members in terms:
             blocks = []
             for choice in itertools.product(*(_with_offsets(subspaces[m]) for m in members)):
@@ -175,7 +176,8 @@ def _smoothest(choice: list[Subspace], most: int) -> Array:
     graded = np.array([subspace.kind == "graded" for subspace in choice])
     if graded.sum() < 2:
         return np.indices(counts).reshape(len(choice), -1)
-    index = np.indices(np.where(graded, np.minimum(counts, most), counts)).reshape(len(choice), -1)
+    counts = np.where(graded, np.minimum(counts, most), counts).tolist()
+    index = np.indices(counts).reshape(len(choice), -1)
     roughness = np.prod(2 * index[graded] + 3, axis=0)  # function k has about k + 3/2 half-waves
     return index[:, roughness <= np.sort(roughness)[:most][-1]]
 

@@ -102,10 +102,10 @@ class SeparableGrid(Grid):
         # Which function of each column is a factor of each feature; 0 is the constant.
         where, self.gains, first = np.zeros((len(nodes), features.size), np.intp), [1.0], 1
         for term in features.terms:
-            for margin, index in zip(term.margins, term.index, strict=True):
-                constant = (features.functions[margin] == 1).all(axis=0)
-                own = np.where(constant[index], 0, firsts[margin] + index)
-                where[features.margins[margin].reads[0], first : first + term.size] = own
+            for member, index in zip(term.margins, term.index, strict=True):
+                constant = (features.functions[member] == 1).all(axis=0)
+                own = np.where(constant[index], 0, firsts[member] + index)
+                where[features.margins[member].reads[0], first : first + term.size] = own
             self.gains += [term.gain] * term.size
             first += term.size
         used, self.where = zip(*(np.unique(own, return_inverse=True) for own in where), strict=True)

@@ -23,9 +23,12 @@ class Reader:
 
     @classmethod
     def of(cls, axes: list[Axis], tallies: list[Tally]) -> "Reader":
-        own = [t if axis.levels is None else None for axis, t in zip(axes, tallies, strict=True)]
-        rounded = [t and (None if (r := t.reaches()) is None else (t.values, r)) for t in own]
-        return cls(axes, [tally and tally.heaps() for tally in own], rounded)
+        reader = cls(axes, [], [])
+        for axis, tally in zip(axes, tallies, strict=True):
+            reaches = tally.reaches() if axis.levels is None else None
+            reader.heaps.append(tally.heaps() if axis.levels is None else None)
+            reader.rounded.append(None if reaches is None else (tally.values, reaches))
+        return reader
 
     def points(self, table: Table) -> tuple[Array, Array]:
         """Return u and log du/dx."""

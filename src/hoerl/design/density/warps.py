@@ -115,7 +115,8 @@ def _bend(tally: Tally, bounds: Array) -> tuple[float, float] | None:
         return ((x - centers[..., None]) / unit).clip(-1e100, 1e100)
 
     # Quantiles that crowd into the tails stand in for the rows.
-    levels = expit(np.linspace(*logit(tally.levels[[0, -1]].clip(1e-12, 1 - 1e-12)), _POINTS))
+    first, last = logit(tally.levels[[0, -1]].clip(1e-12, 1 - 1e-12))
+    levels = expit(np.linspace(first, last, _POINTS))
     weights = trapezoid(levels)
     weights[[0, -1]] += levels[0], 1 - levels[-1]
     points = tally.quantiles(levels)

@@ -50,7 +50,7 @@ def draw(group: Group, count: int, rng: np.random.Generator) -> Array:
     for column, rule in enumerate(rules):
         axis = rule.axis
         x = axis.warp.backward(points[:, column]).clip(*axis.limits)
-        for cell, side in enumerate(np.flatnonzero(axis.tails), start=rule.panels):
+        for cell, side in enumerate(np.flatnonzero(axis.tails).tolist(), start=rule.panels):
             beyond = np.flatnonzero(index[:, column] == cell)
             x[beyond] = axis.tail_point(side, 1 - rng.random(len(beyond)))
         points[:, column] = x

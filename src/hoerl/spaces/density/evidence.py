@@ -22,7 +22,7 @@ def gather(
 ) -> list[Evidence]:
     """Return the evidence for some features of each of some groups."""
     readers = [(layout.reader, features) for layout, features in wanted]
-    plan = [(rows, [None])]
+    plan: list[tuple[Rows, list[int | None]]] = [(rows, [None])]
     if settings.asked_tuning == "cv":
         plan = [(one.rows, one.held_out) for one in rounds(rows, settings)]
     folds: list[list[tuple[Mean, Mean]]] = [[] for _ in wanted]

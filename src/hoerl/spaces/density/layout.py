@@ -89,6 +89,7 @@ class Layout:
                 elif any(
                     len(self.values[self.place[int(c)]]) > 1 for a in atoms for c in a.columns
                 ):
+                    margin: Margin
                     if atoms is general:
                         margin = self._kernel(atoms, bool(factors), rank, stretch, seed)
                     else:
@@ -126,7 +127,8 @@ class Layout:
             low, high = values[0], values[0] + period
         values = distinct(np.r_[low, values, high], high - low)
         values[[0, -1]] = low, high
-        count = {"auto": count, "all": len(values)}.get(atom.knots, atom.knots)  # type: ignore[call-overload]
+        if atom.knots != "auto":
+            count = len(values) if atom.knots == "all" else int(atom.knots)
         if min(count, len(values)) > _MOST_DISTINCT + 2:
             raise _too_many_knots(self.columns.names[place])
         return SplineMargin(place, spread(values, count), atom.order, isinstance(atom, Periodic))
@@ -216,7 +218,7 @@ def lay_out(
                 column, np.arange(len(columns.levels[column]), dtype=float)
             )
         elif _is_discrete(column, atoms[column], columns):
-            axes[column] = Axis.discrete(column, survey.distinct[column])
+            axes[column] = Axis.discrete(column, survey.values(column))
         else:
             axes[column] = _continuous(column, name, atoms[column], tally, bounds[column], warp)
     layouts = []
@@ -225,7 +227,7 @@ def lay_out(
         layout = Layout(group, [axes[c] for c in own], [tallies[c] for c in own], rows, sample)
         for place, column in enumerate(own):
             if column in counted and axes[column].levels is None:  # values that the sample lacks
-                layout.values[place] = np.unique(axes[column].enter(survey.distinct[column])[0])
+                layout.values[place] = np.unique(axes[column].enter(survey.values(column))[0])
         layouts.append(layout)
     return layouts
 

@@ -78,7 +78,7 @@ def fit_density(
     points = [own[: len(grid)] for own in points]
     path, chosen = _path(grid, points, found, layouts, settings)
 
-    groups, optima, weights = [], [], {}
+    groups, optima, weights = [], [], dict[str, float]()
     for candidate, own in zip(found, points, strict=True):
         group, optimum = _finish(candidate.criterion, own[chosen], settings)
         groups.append(group)
