@@ -65,7 +65,7 @@ def job(name, title, data, targets, peers=PEERS):
         peers=peers,
         quality=quality,
         targets=[*targets, CERTIFIED],
-        limit=20,
+        limit=30,
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hoerl.core.arrays import Array
+from hoerl.core.parallel import blas_threads
 from hoerl.design.columns import Columns
 from hoerl.design.density.features import Features
 from hoerl.design.density.quadrature import Quadrature
@@ -63,6 +64,12 @@ def fit_density(
     if settings.fixed:
         settings.refuse_tuning_options()
     layouts = lay_out(grouped_terms(settings.kernel, columns), rows, columns, domain, warp)
+    # Small products alternate between NumPy's BLAS and SciPy's, whose threads would fight.
+    with blas_threads(1):
+        return _fit(layouts, rows, settings)
+
+
+def _fit(layouts: list[Layout], rows: Rows, settings: Settings) -> DensityFit:
     found = _run([_search(layout, settings) for layout in layouts], layouts, rows, settings)
 
     lams = np.concatenate([candidate.point.lams for candidate in found])
