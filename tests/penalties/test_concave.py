@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.special import expit
+from support.linear import regression, spread
+from support.penalties import response
 
 import hoerl
 from hoerl.penalties import MCP, SCAD
-from support.linear import regression, spread
-from support.penalties import response
 
 
 def slope(name, size, lam):

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.linear_model import MultiTaskElasticNet
+from support.linear import regression, spread
+from support.penalties import Objective, group_lasso
 
 import hoerl
 from hoerl.penalties import GroupLasso
-from support.linear import regression, spread
-from support.penalties import Objective, group_lasso
 
 
 @given(

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from support.linear import regression
 
 import hoerl
 from hoerl.cli import main
-from support.linear import regression
 
 MODELS = {
     "group": {"penalty": "group_lasso"},

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import lars_path
+from support.linear import regression, spread
 
 import hoerl
 from hoerl.penalties import Lasso
-from support.linear import regression, spread
 
 
 def knots(X, y, penalty="lasso", **options):
@@ -88,3 +88,9 @@ def test_tuning_and_given_values_read_the_same_path():
 def test_other_paths_are_refused(penalty):
     with pytest.raises(ValueError, match="solver='lars'"):
         knots(*regression(20, 3), penalty)
+
+
+def test_nearly_collinear_columns_stay_certified():
+    path = knots(*regression(100, 30, correlation=1 - 1e-8))
+    assert path.gap.max() <= 1e-6
+    assert path.df[-1] == 30

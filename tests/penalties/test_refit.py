@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import optimize
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression
-
-import hoerl
 from support.linear import regression, spread
 from support.penalties import response
+
+import hoerl
 
 
 def lasso(**options):

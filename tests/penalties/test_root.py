@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from scipy import optimize, stats
+from support.linear import regression, spread
+from support.penalties import Objective, group_lasso, lasso
 
 import hoerl
 from hoerl.penalties import GroupLasso
-from support.linear import regression, spread
-from support.penalties import Objective, group_lasso, lasso
 
 
 def root(**options):
@@ -65,3 +65,10 @@ def test_the_pivotal_lam_needs_no_noise_level_and_estimates_it(noise):
 def test_pivotal_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         root(tuning="pivotal", **options).fit(*regression(20, 3))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_fold_is_certified_on_both_sides_of_interpolation(seed):
+    model = root().fit(*regression(60, 200, seed))
+    assert np.isfinite(model.path_.score).all()
+    assert model.fit_.worst_gap <= 1e-6

@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics.pairwise import rbf_kernel
+from support.linear import regression, spread
 
 import hoerl
 from hoerl.kernels import Similarity
-from support.linear import regression, spread
 
 
 def curves(n, p, seed=0):

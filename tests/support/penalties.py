@@ -5,9 +5,9 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from support.linear import spread
 
 from hoerl.penalties import Proximal
-from support.linear import spread
 
 LOSSES = {
     "squared": lambda y, f, w: w @ cp.sum(cp.square(y - f), axis=1) / 2,

@@ -23,6 +23,7 @@ from hoerl.solvers.working_features import WorkingFeatures
 
 _TIE = 1e-9  # knots this close, relatively, are one
 _STRETCH, _SPARE = 40, 300  # knots between checks, and candidates for them
+_ILL_CONDITIONED = 1e4  # along a direction, from where the factor's jitter starts to show
 _MOST_FEATURES = 10_000
 
 
@@ -149,7 +150,11 @@ class _Knots:
         lams, path, scale = [], [], np.sqrt(2 * self.quadratic.constant)
         for _ in range(1000 + 100 * len(coef)):
             checkpoint()
-            share = _step(*fixed, scale, lam, factor.solve(active, pull), pull, coef, side, active)
+            direction = factor.solve(active, pull)
+            if direction**2 @ gram.diagonal() > _ILL_CONDITIONED * abs(direction @ pull):
+                for _ in range(3):
+                    direction += factor.solve(active, pull - gram @ direction)
+            share = _step(*fixed, scale, lam, direction, pull, coef, side, active)
             if share > 0:
                 if len(lams) >= most or lam <= stop:  # ties at the last knot are settled by now
                     break

@@ -23,7 +23,7 @@ from hoerl.solvers.least_squares import LeastSquaresPath, Squares
 from hoerl.solvers.problem import Solution, relative
 from hoerl.solvers.quadratic import Quadratic
 
-_ROUNDS = 40
+_ROUNDS = 60
 _DEEPEST_STEP = 0.1  # the share of a level that the next one is at least
 _BATCHED = 100  # features, up to which going back along the path costs less than a call does
 _LARGEST_GRAM = 4000
@@ -51,6 +51,7 @@ class _Fits(NamedTuple):
         room, plain = 1 - self.slope * lams**2, lams * self.sigma
         level = np.where(room > 0, lams * np.sqrt(np.maximum(self.floor, 0) / room), 0.0)
         lowest = np.where(plain < self.level, _DEEPEST_STEP * self.level, plain)
+        level = np.where((room > 0) | (plain <= self.level), level, 3 * self.level)
         return np.maximum(level, lowest) * (lams > 0)
 
 
@@ -74,11 +75,14 @@ class _Root(Squares):
         size, last = len(lams) if len(start) <= _BATCHED else 1, slice(-1, None)
         known = self.latest or _Fits(*np.array([[self.null], [self.null], [0.0]]), start)
         known, interpolates, found = known._replace(coef=start[None]), False, []
+        if start.any() and (sigma := self._sigma(start[None])) > _LOSES_DIGITS * self.null:
+            known = _Fits(lams[:1] * sigma, sigma, np.zeros(1), start[None])
         with np.errstate(all="ignore"):
             for first in range(0, len(lams), size):
                 if not interpolates:  # once it does, a smaller lam changes nothing
                     fits, coef = self._search(lams[first : first + size], known)
-                    known, interpolates = fits.at(last), (coef[-1] != fits.coef[-1]).any()
+                    known, left = fits.at(last), self._measured(lams[last], coef[last]).loss
+                    interpolates = left[0] <= 0.4 * self.tol * self.null
                 found.append((*fits, coef))
             # The next search must pass through the same two levels, or they would sink.
             rise = _DEEPEST_STEP**-2 if interpolates else 1.0
@@ -109,7 +113,7 @@ class _Root(Squares):
                 rough &= objective - self._bound(lam, now) > allowed
             going, strictness = going | rough, strictness * (0.02 if rough.any() else 1)
             vanishing = (now.floor <= 1e-2 * now.sigma**2) | (now.sigma < 1e-4 * self.null)
-            for i in np.flatnonzero(going & vanishing & (level != before.level) & (step > 0)):
+            for i in np.flatnonzero(vanishing & (excess > 0) & (level != before.level)):
                 one = slice(i, i + 1)
                 end, gap = self._end(lam[one], now.at(one), before.at(one))
                 if gap <= allowed:
@@ -117,7 +121,7 @@ class _Root(Squares):
 
             high[index] = np.where(rough, np.inf, np.where(excess > 0, level, high[index]))
             low[index] = np.where(rough, 0.0, np.where(excess < 0, level, low[index]))
-            level = np.where(rough, level, now.next_level(lam))[going]
+            level = np.where(rough & (excess > 0), level, now.next_level(lam))[going]
             index = index[going]
             if not len(index):
                 break
@@ -133,7 +137,7 @@ class _Root(Squares):
             # A gap in least squares counts for 1 / sigma as much under the root.
             tolerance = allowed * np.fmin(level / lams, self.null).min()
             coef = self.minimizer.solve(quadratic, rising[::-1].copy(), start, tolerance)[::-1]
-        return _Fits(level, self._sigma(coef)[place], 0 * level, coef[place])
+        return _Fits(level, self._measured(rising, coef).loss[place], 0 * level, coef[place])
 
     def _sigma(self, coef: Array) -> Array:
         quadratic = self.quadratic
@@ -145,7 +149,9 @@ class _Root(Squares):
         quadratic, regularizer = self.quadratic, self.minimizer.regularizer
         end = now.coef + (now.coef - before.coef) * now.level / (before.level - now.level)
         used = np.flatnonzero(now.coef[0])
-        if isinstance(regularizer, Separable) and len(used) <= min(self.problem.rows.shape[0], _LARGEST_GRAM):
+        if isinstance(regularizer, Separable) and len(used) <= min(
+            self.problem.rows.shape[0], _LARGEST_GRAM
+        ):
             # Knots crowd the end of the lasso's path, so two fits seldom share a line.
             end, gram = now.coef.copy(), quadratic.hessian.block(used)
             factor, every = Factor(gram), np.ones(len(used), dtype=bool)

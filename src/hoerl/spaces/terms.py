@@ -185,7 +185,7 @@ def _is_spline(term: PlannedTerm) -> bool:
 
 
 def _sobolev(covariance: Array, free: Array, term: PlannedTerm) -> Array:
-    """Return features of the norm ‖f‖² = d (variance of f + t roughness), which leaves nothing free.
+    """Return features of the norm ‖f‖² = d (variance + t roughness), which leaves nothing free.
 
     t lets a few degrees of freedom through almost unsmoothed, and d brings the total variance of
     the features to the term's multiple, so that it competes evenly with a standardized column.
