@@ -71,7 +71,7 @@ def job(name, title, data, targets, peers=PEERS):
 
 JOBS = [
     job(
-        "density",
+        "density-large",
         "Density, tuned, 100,000 points",
         two_modes(100_000),
         [faster(200), at_most("divergence", 1e-3)],
