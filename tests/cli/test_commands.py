@@ -9,7 +9,7 @@ import pytest
 from support.command import edited, facts, homes, mapped, output, refusal, run, written
 
 import hoerl
-from hoerl.io import source
+from hoerl.io import delimited
 
 ROWS = homes(60)
 
@@ -97,7 +97,7 @@ def test_show_repeats_what_fit_printed(frame):
 
 
 def test_predict_streams_in_order_and_matches_columns_by_name(frame, saved, tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(delimited, "CHUNK_CELLS", 1)
     many = [ROWS[0], *ROWS[1:] * 50]
     shuffled = written(tmp_path / "new.csv", [row[-2::-1] for row in many])
     with shuffled.open("a") as file:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import typer
 
 from hoerl import __version__
-from hoerl.cli import fit, predict, selectors, show
+from hoerl.cli import density, fit, predict, selectors, show
 from hoerl.cli.options import flattened, with_switch_values
 from hoerl.core.text import printable
 
@@ -18,6 +18,7 @@ COMMANDS: list[Callable[..., None]] = [
     fit.fit,
     predict.predict,
     show.show,
+    density.density,
     selectors.subset,
     selectors.dantzig,
     selectors.trend,

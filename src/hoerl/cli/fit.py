@@ -18,7 +18,6 @@ from hoerl.cli.options import (
     option,
     switch,
 )
-from hoerl.core.errors import unknown
 
 if TYPE_CHECKING:
     from hoerl.io.dataset import Dataset
@@ -89,7 +88,7 @@ def fit(
         _check_survival(loss, len(targets), model)
         has_classes = any(column.kind == "category" for column in targets)
         if has_classes if loss is None else loss.classifies:
-            weights = _class_weight(model.class_weight, dataset.labels("target"))
+            weights = _class_weight(model.class_weight, has_classes)
             return hoerl.Classifier(**options, class_weight=weights)
         if model.class_weight is not None:
             raise ValueError("--class-weight needs classes: give `--loss logistic` or the like.")
@@ -134,18 +133,16 @@ def _check_survival(loss: Any, targets: int, model: Model) -> None:
         raise ValueError("The loss cox needs `--target TIME --event EVENT`.")
 
 
-def _class_weight(text: str | None, labels: Any) -> dict[Any, float] | str | None:
+def _class_weight(text: str | None, are_text: bool) -> dict[Any, float] | str | None:
     if text is None or text == "balanced":
         return text
-    classes = {str(label): label for label in set(labels.tolist())}
-    weights = {}
+    weights: dict[Any, float] = {}
     for pair in text.split(","):
         name, _, weight = pair.rpartition("=")
         if not name or not weight.strip().replace(".", "", 1).isdecimal():
             raise ValueError(
                 f"--class-weight takes balanced or pairs like yes=5,no=1, not {text!r}."
             )
-        if name.strip() not in classes:
-            raise unknown("class", name.strip(), sorted(classes))
-        weights[classes[name.strip()]] = float(weight)
+        is_whole = not are_text and name.strip().removeprefix("-").isdecimal()
+        weights[int(name) if is_whole else name.strip()] = float(weight)
     return weights

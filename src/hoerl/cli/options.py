@@ -54,7 +54,10 @@ class File:
 
     data: Annotated[
         str,
-        typer.Argument(metavar="DATA", help="A CSV or Parquet file, or - for standard input."),
+        typer.Argument(
+            metavar="DATA",
+            help="A CSV or Parquet file, a pattern like 'data/*.parquet', or - for stdin.",
+        ),
     ]
     separator: Annotated[
         str | None, option("MARK", "Between cells: a character or tab. Default: as found.")
@@ -79,9 +82,11 @@ class File:
         return open_source(self.data, Dialect(separator, self.skip, *spelling))
 
     @property
-    def identity(self) -> str | int:
-        """The path or descriptor that no output may replace."""
-        return 0 if self.data == "-" else self.data
+    def inputs(self) -> Sequence[Path | int]:
+        """The paths or descriptor that no output may replace."""
+        from hoerl.io.opening import files_of
+
+        return [0] if self.data == "-" else files_of(self.data)
 
 
 @dataclass
@@ -138,15 +143,20 @@ class Tuning:
     progress: Annotated[
         str | None, option("[true|false]", "Show progress. Default: when slow, on a terminal.")
     ] = None
+    scheduler: Annotated[
+        str | None, option("ADDRESS", "Read and sum Parquet files on this Dask cluster.")
+    ] = None
 
     @property
     def fold_column(self) -> str | None:
         return None if self.cv is None or self.cv.lstrip("-").isdecimal() else self.cv
 
     def estimator_options(self) -> dict[str, Any]:
-        """Return those that were set, but for a column of folds."""
+        """Return those that were set, but for a column of folds and the scheduler."""
         cv = None if self.cv is None or self.fold_column is not None else int(self.cv)
-        return given(**{**vars(self), "cv": cv, "progress": switch(self.progress)})
+        return given(
+            **vars(self) | {"cv": cv, "progress": switch(self.progress), "scheduler": None}
+        )
 
 
 @dataclass

@@ -33,7 +33,7 @@ _NOT_CSV = (".parquet", ".json", ".xlsx", ".tsv", ".gz", ".zst", ".bz2", ".xz", 
 def write_predictions(model_file: Path, file: File, options: "Predictions") -> None:
     """Stream a file's rows through a saved model."""
     if options.output is not None:
-        check_writable(options.output, [file.identity, model_file])
+        check_writable(options.output, [*file.inputs, model_file])
         if options.output.suffix.lower() in _NOT_CSV:
             raise ValueError(f"Predictions are written as CSV, not as {options.output.suffix}.")
     model = load(model_file)
@@ -145,11 +145,11 @@ class _Writer:
             return cell
         return inert(printable(cell) if self.is_terminal else _RETURNS.sub("\n", cell))
 
-    def write(self, carried: Array, cells: dict[str, Array], rows: Array | slice) -> None:
+    def write(self, carried: list[Array], cells: dict[str, Array], rows: Array | slice) -> None:
         if self.carried_names is not None:
             for name in cells.keys() & self.carried_names:
                 raise ValueError(f"--keep cannot take {name!r}: the output has such a column.")
             self.rows.writerow(map(self._safe, [*self.carried_names, *cells]))
             self.carried_names = None
-        columns = [column[rows] for column in (*carried.T, *cells.values())]
+        columns = [column[rows] for column in (*carried, *cells.values())]
         self.rows.writerows(zip(*(map(self._safe, column) for column in columns), strict=True))

@@ -1,24 +1,28 @@
 """What every fitting command does: read, fit, save and print."""
 
 import inspect
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
+from hoerl.cli import streaming
 from hoerl.cli.options import Features, File, Output, Target, Tuning
 from hoerl.cli.show import check_report, present
+from hoerl.core.errors import renumbered
 from hoerl.core.parallel import using
 from hoerl.core.progress import showing
 from hoerl.io.atomic import check_writable
 from hoerl.io.dataset import Dataset, Selection, read_dataset
 from hoerl.io.model_file import save
+from hoerl.io.parts import Streamed, read_preview
+from hoerl.io.source import Source
 
-_ROW = re.compile(r"\bin row (\d+)(?:, counting from 0)?")
 _CLASSIFY = " For classes, use `hoerl fit` with `--loss logistic` or `--loss hinge`."
+_PER_ROW = {"weights": "sample_weight", "offset": "offset"}
 
 
 def train(
@@ -36,31 +40,29 @@ def train(
     The columns that ``kernel`` names are always features. Those of ``more_roles`` (event, strata)
     follow the target in y.
     """
-    if output.output is not None:
-        check_writable(output.output, [file.identity])
-        if output.report is not None and output.report.resolve() == output.output.resolve():
-            raise ValueError("--output and --report need a file each.")
-    check_report(output, [file.identity])
+    _check_outputs(output, file)
     selection = _selection(features, target, tuning, kernel, more_roles or {})
     options = tuning.estimator_options()
+    if features.missing == "impute":
+        options["missing"] = "impute"
     with using(tuning.n_jobs), file.open() as source:
-        with showing(options.get("progress", "auto"), "Reading"):
-            dataset = read_dataset(source, selection)
-        model = build(dataset)
-        if tuning.fold_column is not None:
-            options["cv"] = dataset.numbers("folds")
-        if features.missing == "impute":
-            options["missing"] = "impute"
-        for name in options.keys() - model.get_params(deep=False).keys():
-            raise ValueError(f"--{name.replace('_', '-')} does not apply to this model.")
-        y = _fit(model.set_params(**options), dataset, list(more_roles or {}))
+        model, dataset = _fitted(partial(_configured, build, options), source, selection, tuning)
+        rows = _arguments(is_classifier(model), dataset) if output.report else {}
     if tuning.fold_column is not None:
         model.cv = tuning.fold_column  # its labels are training data, which the file need not hold
     model.feature_names_in_ = np.array(model.columns_.names, dtype=object)
-    model.origin_ = replace(dataset.origin, command=output.context.obj)
+    model.origin_ = replace(model.origin_, command=output.context.obj)
     if output.output is not None:
         save(model, output.output)
-    present(model, output, dataset.table, y, offset=dataset.numbers("offset"))
+    present(model, output, dataset.table, rows.get("y"), offset=rows.get("offset"))
+
+
+def _check_outputs(output: Output, file: File) -> None:
+    if output.output is not None:
+        check_writable(output.output, file.inputs)
+        if output.report is not None and output.report.resolve() == output.output.resolve():
+            raise ValueError("--output and --report need a file each.")
+    check_report(output, file.inputs)
 
 
 def _selection(
@@ -83,23 +85,64 @@ def _selection(
     return Selection(roles, *chosen, needed, features.missing)
 
 
-def _fit(model: Any, dataset: Dataset, more_roles: Sequence[str]) -> Any:
-    """Fit the model, and return the y that it took."""
-    y: Any
-    more: list[Any]
-    y = dataset.labels("target") if is_classifier(model) else dataset.numbers("target", _CLASSIFY)
-    if more := [dataset.numbers(role) for role in more_roles if role in dataset.roles]:
-        y = np.column_stack([y, *more])
-    per_row = {}
-    for role, argument in (("weights", "sample_weight"), ("offset", "offset")):
-        if role in dataset.roles:
-            if argument not in inspect.signature(model.fit).parameters:
-                raise ValueError(f"--{role} does not apply to this model.")
-            per_row[argument] = dataset.numbers(role)
+def _configured(build: Callable[[Dataset], Any], options: dict[str, Any], dataset: Dataset) -> Any:
+    model = build(dataset)
+    takes = inspect.signature(model.fit).parameters
+    unused = [
+        role for role, name in _PER_ROW.items() if role in dataset.roles and name not in takes
+    ]
+    for name in [*unused, *options.keys() - model.get_params(deep=False).keys()]:
+        raise ValueError(f"--{name.replace('_', '-')} does not apply to this model.")
+    return model.set_params(**options)
+
+
+def _arguments(classifies: bool, dataset: Dataset) -> dict[str, Any]:
+    """Return what a fit takes for each row besides X."""
+    y: Any = dataset.labels("target") if classifies else dataset.numbers("target", _CLASSIFY)
+    more: list[Any] = [dataset.numbers(r) for r in ("event", "strata") if r in dataset.roles]
+    found = {"y": np.column_stack([y, *more]) if more else y}
+    if "folds" in dataset.roles:
+        found["folds"] = dataset.labels("folds")
+    return found | {role: dataset.numbers(role) for role in _PER_ROW if role in dataset.roles}
+
+
+def _fitted(
+    build: Callable[[Dataset], Any], source: Source, selection: Selection, tuning: Tuning
+) -> tuple[Any, Dataset]:
+    """Return the fitted model, and all of its rows or, if they were streamed, some."""
+    reading = partial(showing, tuning.estimator_options().get("progress", "auto"), "Reading")
+    if (large := streaming.candidate(source, tuning.scheduler)) is not None:
+        preview = read_preview(large, selection)
+        model = build(preview)
+        if streaming.should_stream(model, large, preview, tuning.scheduler):
+            arguments, drops = (
+                partial(_arguments, is_classifier(model)),
+                selection.missing == "drop",
+            )
+            with streaming.workers(tuning.scheduler) as spread:
+                with reading():
+                    streamed = Streamed(large, preview, drops, arguments, spread)
+                with streamed.counting_missing():
+                    _fit(model, streamed, streamed.partitions(), None)
+            return model, preview
+    with reading():
+        dataset = read_dataset(source, selection)
+    model = build(dataset)
+    rows = _arguments(is_classifier(model), dataset)
+    if "folds" in rows:
+        model.cv = rows["folds"]
+    per_row = {name: rows[role] for role, name in _PER_ROW.items() if role in rows}
+    _fit(model, dataset, dataset.table, rows["y"], **per_row)
+    return model, dataset
+
+
+def _fit(model: Any, data: Dataset | Streamed, X: Any, y: Any, **per_row: Any) -> None:
     try:
-        model.fit(dataset.table, y, **per_row)
+        model.fit(X, y, **per_row)
     except ValueError as error:
+        if "in row " not in str(error):
+            raise
         # An estimator counts the rows that it was given; the user has a file.
-        message = _ROW.sub(lambda row: f"on {dataset.place(int(row[1]))}", str(error))
-        raise ValueError(message) from None
-    return y
+        plain = ValueError(str(error).replace(", counting from 0", ""))
+        raise renumbered(plain, lambda row: f"on {data.place(row)}") from None
+    model.origin_ = data.origin

@@ -7,18 +7,18 @@ import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.design.columns import Columns, Table
-from hoerl.io.columns import as_dates, categories, refuse_unreadable
+from hoerl.io.columns import Known, as_table
 from hoerl.io.source import Source
 
 
 @dataclass
 class Batch:
-    """Consecutive rows: features, offsets (n, any) and carried text (n, any). NaN is missing."""
+    """Consecutive rows: features, offsets (n, any) and columns of carried text. NaN is missing."""
 
     first_row: int
     table: Table
     offsets: Array
-    carried: Array
+    carried: list[Array]
 
 
 def feature_positions(source: Source, columns: Columns) -> list[int]:
@@ -40,33 +40,22 @@ def read_batches(
     fitted_orders: Mapping[str, str],
 ) -> Iterator[Batch]:
     """Yield every row of a file, in order. Ambiguous dates are read as they were in training."""
-    positions = [*feature_positions(source, columns), *offsets]
-    textual = {*columns.levels, *columns.dates}
-    expressions = [
-        source.text_sql(position) if index in textual else source.number_sql(position)
-        for index, position in enumerate(positions)
+    kinds = dict.fromkeys(columns.dates, "date") | dict.fromkeys(columns.levels, "category")
+    names, order = columns.names, source.dialect.date_order
+    known = [
+        Known(position, kinds.get(j, "number"), order, fitted_orders.get(names[j], ""))
+        for j, position in enumerate(feature_positions(source, columns))
     ]
-    numeric = [index for index in range(len(positions)) if index not in textual]
-    orders = dict.fromkeys(columns.dates, source.dialect.date_order)
+    known += [Known(position, "number") for position in offsets]
+    expressions = [*(one.sql(source) for one in known), *map(source.text_sql, carried)]
     first_row = 0
-    for cells in source.chunks([*expressions, *map(source.text_sql, carried)]):
-        values = np.empty((len(cells), len(positions)))
-        values[:, numeric] = cells[:, numeric]
-        levels = {}
-        for index in textual:
-            column = categories(cells[:, index])
-            if index in orders:
-                likely = fitted_orders.get(columns.names[index], "")
-                column = as_dates(
-                    source, positions[index], column, orders[index], likely, first_row
-                )
-                orders[index] = column.date_order or None  # later batches may not differ
-            else:
-                levels[index] = column.levels
-            values[:, index] = column.values
-        for index in np.flatnonzero(np.isinf(values).any(axis=0)):
-            refuse_unreadable(source, positions[index], values[:, index], first_row=first_row)
-        found = Columns(columns.count, columns.labels, levels, columns.dates)
-        table = Table(values[:, : columns.count], found)
-        yield Batch(first_row, table, values[:, columns.count :], cells[:, len(positions) :])
-        first_row += len(cells)
+    for cells in source.chunks(expressions):
+        read = [one.column(source, its, first_row) for one, its in zip(known, cells, strict=False)]
+        for one, column in zip(known, read, strict=True):
+            one.order = column.date_order or None  # later batches may not differ
+        count = len(cells[0])
+        shifts = np.array([column.values for column in read[columns.count :]]).reshape(-1, count)
+        yield Batch(
+            first_row, as_table(names, read[: columns.count]), shifts.T, cells[len(known) :]
+        )
+        first_row += count

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from hoerl.core.arrays import Array
+from hoerl.design.columns import Columns, Table
 from hoerl.io import dates
 from hoerl.io.cells import TRUTH, is_missing
 from hoerl.io.source import Source
@@ -33,6 +34,46 @@ class Column:
     date_order: str = ""
 
 
+@dataclass
+class Known:
+    """A column whose kind is settled. Ambiguous dates have ``order``, or else the likely one."""
+
+    position: int
+    kind: str
+    order: str | None = None
+    likely: str = ""
+
+    def sql(self, source: Source) -> str:
+        if self.kind == "number":
+            return source.number_sql(self.position)
+        days = source.days_sql(self.position) if self.kind == "date" else None
+        return days or source.text_sql(self.position)
+
+    def column(self, source: Source, cells: Array, first_row: int = 0) -> Column:
+        """Convert what ``sql`` gave, refusing any cell of another kind."""
+        if self.kind == "category":
+            return categories(cells)
+        if self.kind == "date" and source.days_sql(self.position) is None:
+            text = categories(cells)
+            return as_dates(source, self.position, text, self.order, self.likely, first_row)
+        numbers = np.asarray(cells, dtype=np.float64)
+        refuse_unreadable(source, self.position, numbers, first_row=first_row)
+        return Column(numbers, self.kind)
+
+
+def as_table(names: list[str], columns: Sequence[Column]) -> Table:
+    """Move columns into one matrix, freeing each as it goes."""
+    values = np.empty((len(columns[0].values), len(columns)), order="F")
+    described = Columns(len(names), names)
+    for position, column in enumerate(columns):
+        values[:, position], column.values = column.values, np.empty(0)
+        if column.kind == "category":
+            described.levels[position] = column.levels
+        elif column.kind == "date":
+            described.dates.append(position)
+    return Table(values, described)
+
+
 def read_columns(source: Source, wanted: Sequence[int], as_text: Collection[int]) -> list[Column]:
     """Read columns, each as its cells demand unless it is one of ``as_text``.
 
@@ -46,7 +87,7 @@ def read_columns(source: Source, wanted: Sequence[int], as_text: Collection[int]
     for position in wanted:
         values = np.asarray(cells.pop(position))
         if values.dtype != object and not np.isinf(values).any():
-            columns.append(Column(values))
+            columns.append(Column(values, "date" if source.days_sql(position) else "number"))
             continue
         if values.dtype != object:
             (values,) = source.fetch([source.text_sql(position)])
@@ -56,6 +97,8 @@ def read_columns(source: Source, wanted: Sequence[int], as_text: Collection[int]
 
 
 def _likely_sql(source: Source, column: int) -> str:
+    if days := source.days_sql(column):
+        return days
     sample = source.sample(column)
     others = [cell for cell in sample if not source.dialect.is_number(cell)]
     if not others:

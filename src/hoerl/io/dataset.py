@@ -8,10 +8,10 @@ import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.core.errors import check_choice
-from hoerl.design.columns import Columns, Table
+from hoerl.design.columns import Table
 from hoerl.io import screening
 from hoerl.io.cells import TRUTH
-from hoerl.io.columns import Column, looked_up, read_columns
+from hoerl.io.columns import Column, Known, as_table, looked_up, read_columns
 from hoerl.io.origin import Origin
 from hoerl.io.source import Source
 
@@ -43,13 +43,25 @@ class Selection:
 
 @dataclass
 class Dataset:
-    """The rows to fit. ``kept`` has the position of each in the source."""
+    """The rows to fit.
+
+    Attributes
+    ----------
+    kept : ndarray
+        The position of each row in the source.
+    known : dict
+        How to read more rows of each column in use, by position.
+    declared : set of int
+        The columns that the user called categorical.
+    """
 
     source: Source
     table: Table
     roles: dict[str, dict[int, Column]]
     kept: Array
     origin: Origin
+    known: dict[int, Known] = field(default_factory=dict)
+    declared: set[int] = field(default_factory=set)
 
     def place(self, row: int) -> str:
         """Return where one of the rows to fit is in the file."""
@@ -65,7 +77,7 @@ class Dataset:
         return vectors[0] if len(vectors) == 1 else np.column_stack(vectors)
 
     def _number(self, position: int, column: Column, role: str, hint: str) -> Array:
-        if column.kind != "category" or role in ("strata", "folds"):
+        if column.kind != "category" or role == "strata":
             return column.values
         values = looked_up(column, [_YES_NO.get(level.lower(), np.nan) for level in column.levels])
         if np.isnan(values).any():
@@ -124,13 +136,21 @@ def read_dataset(source: Source, selection: Selection) -> Dataset:
     kept = _complete_rows(source, columns, features, assigned, selection.missing)
     origin.rows, origin.dropped = len(kept), total - len(kept)
     if origin.dropped:
-        columns = {position: _subset(columns[position], kept) for position in features + assigned}
+        columns = {position: subset(columns[position], kept) for position in features + assigned}
     names = list(source.names)
     for name in selection.needed:
         names[source.position(name)] = name
-    table = _table([names[c] for c in features], [columns.pop(c) for c in features], origin)
+    known = {}
+    for position in features + assigned:
+        column = columns[position]
+        known[position] = Known(position, column.kind, column.date_order or None)
+        if column.date_order:
+            origin.date_orders[names[position]] = column.date_order
+        if selection.missing == "impute" and (gaps := int(np.isnan(column.values).sum())):
+            origin.imputed[names[position]] = gaps
+    table = as_table([names[c] for c in features], [columns.pop(c) for c in features])
     by_role = {role: {c: columns[c] for c in found} for role, found in roles.items()}
-    return Dataset(source, table, by_role, kept, origin)
+    return Dataset(source, table, by_role, kept, origin, known, declared)
 
 
 def _holds_truth(source: Source, column: int) -> bool:
@@ -193,21 +213,24 @@ def _complete_rows(
             counts[position] = int(gaps.sum())
             absent |= gaps
     if counts and (missing == "error" or absent.all()):
-        worst = sorted(counts, key=counts.__getitem__, reverse=True)
-        each = ", ".join(f"{counts[c]:,} in {source.names[c]!r}" for c in worst[:5])
-        total = sum(counts.values())
         remedy = "Give `--missing drop` or `--missing impute`."
         if absent.all():
             remedy = "No row is complete: use --drop on such columns, or `--missing impute`."
-        raise ValueError(
-            f"{source.label} has {total:,} missing value{'s' * (total > 1)} ({each}"
-            f"{', ...' * (len(worst) > 5)}), the first on {source.place(int(np.argmax(absent)))}. "
-            + remedy
-        )
+        raise missing_error(source, counts, source.place(int(np.argmax(absent))), remedy)
     return np.flatnonzero(~absent)
 
 
-def _subset(column: Column, rows: Array) -> Column:
+def missing_error(source: Source, counts: Mapping[int, int], first: str, remedy: str) -> ValueError:
+    """Return an error that counts the missing values of each column."""
+    worst, total = sorted(counts, key=lambda c: (-counts[c], c)), sum(counts.values())
+    each = ", ".join(f"{counts[c]:,} in {source.names[c]!r}" for c in worst[:5])
+    return ValueError(
+        f"{source.label} has {total:,} missing value{'s' * (total > 1)} ({each}"
+        f"{', ...' * (len(worst) > 5)}), the first on {first}. {remedy}"
+    )
+
+
+def subset(column: Column, rows: Array) -> Column:
     """Return some rows of a column, with only the levels that they have."""
     column.values = column.values[rows]
     if column.levels:
@@ -215,20 +238,3 @@ def _subset(column: Column, rows: Array) -> Column:
         column.values = looked_up(column, np.searchsorted(used, range(len(column.levels))).tolist())
         column.levels = [column.levels[code] for code in used]
     return column
-
-
-def _table(names: list[str], columns: list[Column], origin: Origin) -> Table:
-    """Move the columns into one matrix, freeing each as it goes."""
-    values = np.empty((origin.rows, len(columns)), order="F")
-    described = Columns(len(names), names)
-    for position, (name, column) in enumerate(zip(names, columns, strict=True)):
-        values[:, position], column.values = column.values, np.empty(0)
-        if gaps := np.count_nonzero(np.isnan(values[:, position])):
-            origin.imputed[name] = int(gaps)
-        if column.kind == "category":
-            described.levels[position] = column.levels
-        elif column.kind == "date":
-            described.dates.append(position)
-            if column.date_order:
-                origin.date_orders[name] = column.date_order
-    return Table(values, described)

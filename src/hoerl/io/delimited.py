@@ -12,16 +12,19 @@ import itertools
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import duckdb
+import numpy as np
 
+from hoerl.core.arrays import Array
 from hoerl.io.cells import Dialect, quoted
 from hoerl.io.layout import Line, find_layout, records
-from hoerl.io.source import SAMPLE_ROWS, Source, path_sql
+from hoerl.io.source import SAMPLE_ROWS, Source, path_sql, select, unreadable
 
+CHUNK_CELLS = 500_000
 _HEAD_CHARACTERS = 2**21
 _ENCODING_HINT = "Name its encoding with --encoding, such as cp1252, latin-1 or utf-16."
 
@@ -69,7 +72,7 @@ class DelimitedSource(Source):
                 f"header = false)) TO {quoted(plain)} ({whole_lines})"
             )
         except duckdb.Error as error:
-            super().recover(error)
+            raise unreadable(self.label, error) from None
         return plain
 
     def _lines(self) -> Iterator[str]:
@@ -109,7 +112,7 @@ class DelimitedSource(Source):
             self.notes.append(f"The header is on line {header.above + 1}.")
 
     @property
-    def relation(self) -> str:
+    def _relation(self) -> str:
         names = [f"c{column}" for column in range(len(self.names))]
         columns = ", ".join(f"{name}: 'VARCHAR'" for name in names)
         separator = "," if self._is_tidy else self._layout.separator
@@ -141,9 +144,35 @@ class DelimitedSource(Source):
         line = next(itertools.islice(self._rows(strict=False), row, None), None)
         return f"line {line.above + 1}" if line else f"row {row + 1}"
 
-    def recover(self, error: duckdb.Error) -> None:
+    def fetch(self, expressions: Sequence[str], rows: str = "") -> list[Array]:
+        while True:
+            try:
+                return self.arrays(expressions, f"{self._relation} {rows}")
+            except duckdb.Error as error:
+                self._recover(error)
+
+    def chunks(self, expressions: Sequence[str]) -> Iterator[list[Array]]:
+        size, done = max(100, CHUNK_CELLS // len(expressions)), 0
+        while True:
+            try:
+                with self.connection.cursor() as cursor:
+                    cursor.execute(
+                        select(expressions, self._relation + f" OFFSET {done}" * bool(done))
+                    )
+                    while rows := cursor.fetchmany(size):
+                        done += len(rows)
+                        yield list(np.array(rows, dtype=object).T)
+                return
+            except duckdb.Error as error:
+                self._recover(error)
+
+    def cell(self, row: int, column: int) -> str:
+        return self.fetch([self.text_sql(column)], f"LIMIT 1 OFFSET {row}")[0][0].strip()
+
+    def _recover(self, error: duckdb.Error) -> None:
+        """Make the file readable after a failed query, or say why it is not."""
         if self._is_tidy or isinstance(error, duckdb.OutOfMemoryException):
-            super().recover(error)
+            raise unreadable(self.label, error) from None
         self._tidy()
 
     def _tidy(self) -> None:

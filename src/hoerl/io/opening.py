@@ -1,5 +1,7 @@
 """From a name on the command line to a source of rows."""
 
+import glob
+import re
 import shutil
 import sys
 import tempfile
@@ -15,24 +17,48 @@ from hoerl.io.source import Source
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
+def files_of(name: str) -> list[Path]:
+    """Return the file of this name, the Parquet files in a folder, or what a pattern matches."""
+    path = Path(name)
+    if path.exists() and not path.is_dir():
+        return [path]
+    found = path.glob("*.parquet") if path.is_dir() else map(Path, glob.glob(name, recursive=True))
+    return sorted(filter(Path.is_file, found), key=_counting)
+
+
+def _counting(path: Path) -> str:
+    """Put part-9 before part-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)) + str(path)
+
+
 @contextmanager
 def open_source(name: str, dialect: Dialect) -> Iterator[Source]:
-    """Open a local CSV or Parquet file, or standard input for ``-``."""
-    path, label = Path(name), "standard input" if name == "-" else name
-    if name != "-" and not path.exists():
+    """Open a local CSV file, local Parquet files, or standard input for ``-``."""
+    paths, label = ([Path(name)], "standard input") if name == "-" else (files_of(name), name)
+    if not paths:
         remote = " Only local files are read." if "://" in name else ""
-        raise ValueError(f"There is no file {name}.{remote}")
-    if path.suffix.lower() in _WORKBOOKS:
+        what = "Parquet file in" if Path(name).is_dir() else "file"
+        raise ValueError(f"There is no {what} {name}.{remote}")
+    if paths[0].suffix.lower() in _WORKBOOKS:
         raise ValueError(f"{name} is a workbook. Save the sheet as CSV, and give that file.")
     with tempfile.TemporaryDirectory(prefix="hoerl-") as folder:
         scratch = Path(folder)
-        if name == "-" or not path.is_file():  # a pipe can be read only once
-            with nullcontext(sys.stdin.buffer) if name == "-" else path.open("rb") as pipe:
-                path = scratch / f"piped{path.suffix}"
-                with path.open("wb") as copy:
+        if name == "-" or not paths[0].is_file():  # a pipe can be read only once
+            with nullcontext(sys.stdin.buffer) if name == "-" else paths[0].open("rb") as pipe:
+                paths = [scratch / f"piped{paths[0].suffix}"]
+                with paths[0].open("wb") as copy:
                     shutil.copyfileobj(pipe, copy)
-        with path.open("rb") as file:
-            is_parquet = file.read(len(MAGIC)) == MAGIC and b"\0" in file.read(2**12)
-        source = (ParquetSource if is_parquet else DelimitedSource)(path, label, dialect, scratch)
+        source: Source
+        if not (texts := [path for path in paths if not _is_parquet(path)]):
+            source = ParquetSource(paths, label, dialect, scratch)
+        elif len(paths) == 1:
+            source = DelimitedSource(paths[0], label, dialect, scratch)
+        else:
+            raise ValueError(f"{texts[0]} is not Parquet. Only Parquet files are read as a set.")
         with source.connection:
             yield source
+
+
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC and b"\0" in file.read(2**12)

@@ -1,62 +1,168 @@
-"""Parquet files."""
+"""Parquet files with the same columns, as one table."""
 
+import copy
 import functools
+from collections.abc import Iterator, Sequence
+from math import ceil
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
+import numpy as np
 
+from hoerl.core.arrays import Array
 from hoerl.io.cells import Dialect
-from hoerl.io.source import SAMPLE_ROWS, Source, path_sql
+from hoerl.io.source import SAMPLE_ROWS, Source, path_sql, unreadable
 
 MAGIC = b"PAR1"
-_NUMBER_TYPES = ("INT", "INTEGER", "FLOAT", "DOUBLE", "DECIMAL", "BOOLEAN")
+PART_BYTES = 2**26
+_NUMBER_TYPES = ("INT", "INTEGER", "FLOAT", "DOUBLE", "DECIMAL")
+
+
+class Stretch(NamedTuple):
+    """Consecutive rows of one file. ``order`` gives the table's column for each of the file's."""
+
+    path: Path
+    label: str
+    order: Sequence[int]
+    start: int
+    stop: int
+
+    @property
+    def rows(self) -> int:
+        return self.stop - self.start
+
+    def within(self, start: int, count: int) -> "Stretch":
+        first = self.start + start
+        return self._replace(start=first, stop=min(first + count, self.stop))
+
+
+def _kind(sql_type: str) -> str:
+    name = sql_type.partition("(")[0]
+    if name.endswith(("]", "STRUCT", "MAP")):
+        return "text"
+    if name.startswith(("DATE", "TIMESTAMP")):
+        return "dates"
+    return "numbers" if name.endswith(_NUMBER_TYPES) else {"BOOLEAN": "truths"}.get(name, "text")
 
 
 class ParquetSource(Source):
-    """Columns of a numeric type are numbers; all others are judged by their text."""
+    """Columns of numbers and dates are known by their type; all others are judged by their text."""
 
-    def __init__(self, path: Path, label: str, dialect: Dialect, scratch: Path) -> None:
+    def __init__(self, paths: Sequence[Path], label: str, dialect: Dialect, scratch: Path) -> None:
         super().__init__(label, dialect, scratch)
         if (dialect.separator, dialect.skip, dialect.encoding) != (None, None, "utf-8"):
             raise ValueError(f"{label} is Parquet: leave out --separator, --skip and --encoding.")
-        self._scan = f"read_parquet({path_sql(path)}, hive_partitioning = false)"
+        self.stretches: list[Stretch] = []
+        for path in paths:
+            self._add(path, label if len(paths) == 1 else str(path))
+        if not self.stretches:
+            raise ValueError(f"{label} has no rows.")
+
+    def _add(self, path: Path, label: str) -> None:
+        ((rows,),) = self._run(f"SELECT count(*) FROM {_scan(path)}", label).fetchall()
+        if not rows:  # its types may be arbitrary
+            return
+        described = self._run(f"DESCRIBE FROM {_scan(path)}", label).fetchall()
+        kinds = {name: _kind(sql_type) for name, sql_type, *_ in described}
+        if not self.stretches:
+            self.name_columns(list(kinds))
+            self._schema, self._kinds = kinds, list(kinds.values())
+        for name in (kinds | self._schema) if kinds != self._schema else ():
+            here, there = (one.get(name, "absent") for one in (kinds, self._schema))
+            if here != there:
+                raise ValueError(
+                    f"Column {name!r} is {here} in {label}, but {there} in "
+                    f"{self.stretches[0].label}. The files must have the same columns."
+                )
+        places = {name: column for column, name in enumerate(self._schema)}
+        self.stretches.append(Stretch(path.absolute(), label, [places[n] for n in kinds], 0, rows))
+
+    def _run(self, query: str, label: str) -> duckdb.DuckDBPyConnection:
         try:
-            described = self.connection.execute(f"DESCRIBE FROM {self._scan}").fetchall()
+            return self.connection.execute(query)
         except duckdb.Error as error:
-            self.recover(error)
-        self.name_columns([name for name, *_ in described])
-        self._types = [kind.partition("(")[0] for _, kind, *_ in described]
+            raise unreadable(label, error) from None
 
     @property
-    def relation(self) -> str:
-        aliases = ", ".join(f"c{column}" for column in range(len(self.names)))
-        return f"{self._scan} AS file({aliases})"
+    def rows(self) -> int:
+        return sum(stretch.rows for stretch in self.stretches)
 
-    def _is_numeric(self, column: int) -> bool:
-        return self._types[column].endswith(_NUMBER_TYPES)
+    def only(self, stretches: Sequence[Stretch]) -> "ParquetSource":
+        """Return the table of some rows. It has its own connection, and can be pickled."""
+        part = copy.copy(self)
+        part.stretches = list(stretches)
+        for cached in ("connection", "_samples"):
+            vars(part).pop(cached, None)
+        return part
+
+    def cut(self, columns: int) -> list[Stretch]:
+        """Return all the rows, in stretches whose size is bounded if so many columns are read."""
+        most = max(PART_BYTES // (8 * columns), 1)
+        pieces = []
+        for whole in self.stretches:
+            size = ceil(whole.rows / ceil(whole.rows / most))
+            pieces += [whole.within(start, size) for start in range(0, whole.rows, size)]
+        return pieces
+
+    def _read(self, expressions: Sequence[str], stretch: Stretch) -> list[Array]:
+        aliases = ", ".join(f"c{column}" for column in stretch.order)
+        relation = (
+            f"{_scan(stretch.path)} AS file({aliases}) "
+            f"WHERE file_row_number BETWEEN {stretch.start} AND {stretch.stop - 1}"
+        )
+        try:
+            return self.arrays(expressions, relation)
+        except duckdb.Error as error:
+            raise unreadable(stretch.label, error) from None
+
+    def fetch(self, expressions: Sequence[str]) -> list[Array]:
+        pieces = [self._read(expressions, stretch) for stretch in self.stretches]
+        if len(pieces) == 1:
+            return pieces[0]
+        return [np.concatenate([piece.pop(0) for piece in pieces]) for _ in expressions]
+
+    def chunks(self, expressions: Sequence[str]) -> Iterator[list[Array]]:
+        # Predictions become Python objects, which take more room than the features.
+        for stretch in self.cut(len(expressions) + 50):
+            yield self._read(expressions, stretch)
+
+    def at(self, row: int, count: int = 1) -> Stretch:
+        """Return ``count`` rows from one on, or fewer if its file ends."""
+        ends = np.cumsum([stretch.rows for stretch in self.stretches])
+        index = int(np.searchsorted(ends, row, side="right"))
+        stretch = self.stretches[index]
+        return stretch.within(int(row - ends[index]) + stretch.rows, count)
+
+    def cell(self, row: int, column: int) -> str:
+        return self._read([self.text_sql(column)], self.at(row))[0][0].strip()
+
+    def place(self, row: int) -> str:
+        found = self.at(row)
+        return f"row {found.start + 1}" + f" of {found.label}" * (found.label != self.label)
 
     @functools.cached_property
     def _samples(self) -> dict[int, list[str]]:
-        columns = [
-            column
-            for column, kind in enumerate(self._types)
-            if kind == "BOOLEAN" or not self._is_numeric(column)
-        ]
-        if not columns:
-            return {}
-        texts = self.fetch([self.text_sql(column) for column in columns], f"LIMIT {SAMPLE_ROWS}")
+        columns = [c for c, kind in enumerate(self._kinds) if kind in ("text", "truths")]
+        first = self.stretches[0].within(0, SAMPLE_ROWS)
+        texts = self._read([self.text_sql(column) for column in columns], first) if columns else []
         return {column: list(cells) for column, cells in zip(columns, texts, strict=True)}
 
     def sample(self, column: int) -> list[str]:
         return self._samples.get(column, [])
 
-    def place(self, row: int) -> str:
-        return f"row {row + 1}"
-
     def number_sql(self, column: int) -> str:
-        if self._is_numeric(column):
+        if self._kinds[column] in ("numbers", "truths"):
             return f"coalesce(c{column}::DOUBLE, 'nan'::DOUBLE)"
         return self.dialect.number_sql(self.text_sql(column))
 
     def quick_number_sql(self, column: int) -> str:
         return self.number_sql(column)
+
+    def days_sql(self, column: int) -> str | None:
+        is_typed = self._kinds[column] == "dates"
+        return f"coalesce(epoch(c{column}) / 86400, 'nan'::DOUBLE)" if is_typed else None
+
+
+def _scan(path: Path) -> str:
+    return f"read_parquet({path_sql(path)}, hive_partitioning = false)"

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -38,23 +38,41 @@ def why_useless(source: Source, position: int, column: Column) -> str | None:
     distinct = np.unique(present)
     if named_so:
         return "identifier" if len(distinct) > 0.8 * len(present) else None
-    counts_rows = len(distinct) == len(present) > 0.9 * (distinct[-1] - distinct[0])
+    counts_rows = len(distinct) == len(present) and np.sum(np.diff(distinct) == 1) > 0.8 * len(
+        present
+    )
     return "identifier" if counts_rows else None
 
 
+def respelled(levels: Iterable[str]) -> tuple[str, str] | None:
+    """Return two levels such as Yes and yes. They are not merged: Aa and aa may be genotypes."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        first = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), level)
+        if first != level:
+            return first, level
+    return None
+
+
 def refuse_respellings(source: Source, position: int, column: Column) -> None:
-    """Refuse levels such as Yes and yes. They are not merged, since Aa and aa may be genotypes."""
-    seen: dict[str, int] = {}
-    for code, level in enumerate(column.levels):
-        first = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), code)
-        if first != code:
-            rare, usual = sorted((first, code), key=lambda one: np.sum(column.values == one))
-            raise source.mistake(
-                int(np.argmax(column.values == rare)),
-                position,
-                f"looks like another spelling of {column.levels[usual]!r}. Correct it, or name the "
-                "column in --categorical to keep them apart.",
-            )
+    """Refuse a column that has a level in two spellings, naming the rarer."""
+    if pair := respelled(column.levels):
+        rare, usual = sorted(
+            pair, key=lambda one: np.sum(column.values == column.levels.index(one))
+        )
+        raise respelling_error(source, position, column, rare, usual)
+
+
+def respelling_error(
+    source: Source, position: int, column: Column, rare: str, usual: str
+) -> ValueError:
+    """Return the error for the first row that has the ``rare`` spelling."""
+    return source.mistake(
+        int(np.argmax(column.values == column.levels.index(rare))),
+        position,
+        f"looks like another spelling of {usual!r}. Correct it, or name the column in "
+        "--categorical to keep them apart.",
+    )
 
 
 def refuse_totals(source: Source, columns: Mapping[int, Column], declared: Collection[int]) -> None:

@@ -1,5 +1,6 @@
 """A table in a file, which DuckDB reads column by column or a chunk of rows at a time."""
 
+import functools
 import re
 import unicodedata
 from abc import ABC, abstractmethod
@@ -8,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import duckdb
-import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.core.errors import unknown
@@ -17,7 +17,6 @@ from hoerl.io.cells import Dialect, quoted
 
 SAMPLE_ROWS = 100
 MAX_COLUMNS = 100_000
-CHUNK_CELLS = 500_000
 
 
 def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
@@ -41,9 +40,16 @@ def path_sql(path: Path) -> str:
     return quoted(re.sub(r"[*?\[]", r"[\g<0>]", str(path.absolute())))
 
 
-def first_line(error: Exception) -> str:
-    """Return the part of DuckDB's message that concerns a user."""
-    return re.sub(r"^[\w ]+ Error: ", "", str(error).splitlines()[0])
+def unreadable(label: str, error: duckdb.Error) -> ValueError:
+    """Return an error with the part of DuckDB's message that concerns a user."""
+    reason = re.sub(r"^[\w ]+ Error: ", "", str(error).splitlines()[0])
+    return ValueError(f"Cannot read {label}: {reason}")
+
+
+def select(expressions: Sequence[str], relation: str) -> str:
+    """Return the query for some expressions."""
+    named = (f"{expression} AS v{index}" for index, expression in enumerate(expressions))
+    return f"SELECT {', '.join(named)} FROM {relation}"
 
 
 def _loosely(name: str) -> str:
@@ -57,15 +63,25 @@ class Source(ABC):
         self.label = label
         self.dialect = dialect
         self.scratch = scratch
-        self.connection = connect(scratch)
         self.names: list[str] = []
         self.unnamed: set[int] = set()
         self.notes: list[str] = []
 
-    @property
+    @functools.cached_property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        return connect(self.scratch)
+
     @abstractmethod
-    def relation(self) -> str:
-        """The SQL that follows FROM."""
+    def fetch(self, expressions: Sequence[str]) -> list[Array]:
+        """Return an array of all rows for each expression, masked where it is NULL."""
+
+    @abstractmethod
+    def chunks(self, expressions: Sequence[str]) -> Iterator[list[Array]]:
+        """Yield such arrays for a bounded number of rows at a time, in order."""
+
+    @abstractmethod
+    def cell(self, row: int, column: int) -> str:
+        """Return the text of one cell."""
 
     @abstractmethod
     def sample(self, column: int) -> list[str]:
@@ -74,10 +90,6 @@ class Source(ABC):
     @abstractmethod
     def place(self, row: int) -> str:
         """Return where a row is, as its user would count."""
-
-    def recover(self, error: duckdb.Error) -> None:
-        """Make the file readable after a failed query, or say why it is not."""
-        raise ValueError(f"Cannot read {self.label}: {first_line(error)}") from None
 
     def text_sql(self, column: int) -> str:
         """Return SQL for a column as text."""
@@ -91,6 +103,10 @@ class Source(ABC):
         """Return shorter SQL than ``number_sql``, which may give NULL for all but plain numbers."""
         plain = self.dialect.is_plain
         return f"try_cast(c{column} AS DOUBLE)" if plain else self.number_sql(column)
+
+    def days_sql(self, column: int) -> str | None:
+        """Return SQL for a column as days since 1970, if the file says that it holds dates."""
+        return None
 
     def name_columns(self, header: Sequence[str]) -> None:
         """Take the names from a header."""
@@ -123,37 +139,16 @@ class Source(ABC):
             raise unknown("column", name, self.names)
         return column
 
-    def _select(self, expressions: Sequence[str]) -> str:
-        named = (f"{expression} AS v{index}" for index, expression in enumerate(expressions))
-        return f"SELECT {', '.join(named)} FROM {self.relation}"
+    def arrays(self, expressions: Sequence[str], relation: str) -> list[Array]:
+        """Run a query, and return its columns."""
+        with self.connection.cursor() as cursor:
+            return list(cursor.execute(select(expressions, relation)).fetchnumpy().values())
 
-    def fetch(self, expressions: Sequence[str], rows: str = "") -> list[Array]:
-        """Return an array for each expression, masked where it is NULL."""
-        while True:
-            try:
-                with self.connection.cursor() as cursor:
-                    cursor.execute(f"{self._select(expressions)} {rows}")
-                    return list(cursor.fetchnumpy().values())
-            except duckdb.Error as error:
-                self.recover(error)
-
-    def chunks(self, expressions: Sequence[str]) -> Iterator[Array]:
-        """Yield the rows in order, as tables of objects of a bounded size."""
-        size, done = max(100, CHUNK_CELLS // len(expressions)), 0
-        while True:
-            try:
-                with self.connection.cursor() as cursor:
-                    cursor.execute(self._select(expressions) + (f" OFFSET {done}" if done else ""))
-                    while rows := cursor.fetchmany(size):
-                        done += len(rows)
-                        yield np.array(rows, dtype=object)
-                return
-            except duckdb.Error as error:
-                self.recover(error)
-
-    def cell(self, row: int, column: int) -> str:
-        """Return the text of one cell."""
-        return self.fetch([self.text_sql(column)], f"LIMIT 1 OFFSET {row}")[0][0].strip()
+    def memory(self) -> float:
+        """Return the bytes that this process may fill. DuckDB knows the limits of a container."""
+        ((limit,),) = self.connection.execute("SELECT current_setting('memory_limit')").fetchall()
+        amount, unit = limit.split()
+        return float(amount) * 1024 ** "bKMGTP".index(unit[0])
 
     def mistake(self, row: int, column: int, problem: str) -> ValueError:
         """Return an error that names a cell's line, column and value."""

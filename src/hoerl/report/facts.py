@@ -9,7 +9,17 @@ PARTS = ("loss", "penalty", "kernel")
 _OPTIONS = ("order", "refit", "bound")
 _FITTED = (
     *("classes", "lam", "df", "objective", "gap", "solver", "blend", "terms", "term_weights"),
-    *("rank", "size", "selected", "proven", "knots", "jumps", "domain", "noise_level"),
+    *(
+        "rank",
+        "size",
+        "selected",
+        "proven",
+        "knots",
+        "jumps",
+        "density_columns",
+        "domain",
+        "noise_level",
+    ),
 )
 
 
@@ -26,6 +36,8 @@ def facts(model: Any) -> dict[str, Any]:
     if "dual_coef" in fitted:
         found |= {"fitted_kernel": str(fitted["kernel"]), "support_rows": len(fitted["support"])}
         found["trace_left_out"] = fitted["left_out"]
+    if "warps" in fitted:
+        found["warped"] = list(fitted["warps"])
     found |= _tuning_facts(model.fit_) | _coefficient_facts(model, fitted)
     if "size" in found:  # the path of a subset search counts columns where others have lam
         found |= dict.fromkeys(found.keys() & {"lam", "lam_min", "lam_1se"})

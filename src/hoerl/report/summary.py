@@ -89,7 +89,7 @@ def _fit_lines(found: Facts) -> Lines:
         label = "Held-out error" if method in _HELD_OUT else "Criterion"
         label = "Held-out score" if "_" in found["scoring"] or found["scoring"] == "r2" else label
         lines.append((label, f"{number(found['score'])}{error} ({found['scoring']})"))
-    lines += _kernel_lines(found)
+    lines += _kernel_lines(found) + _density_lines(found)
     if found["df"] is not None:
         lines.append(("Degrees of freedom", number(found["df"])))
     return [*lines, ("Gap", f"{number(found['gap'], 2)} (solver: {found['solver']})")]
@@ -103,6 +103,20 @@ def _kernel_lines(found: Facts) -> Lines:
         size = f"{found['rank']:,} landmarks, which miss {found['trace_left_out']:.2g} of the trace"
     kernel = re.sub(r"\d+\.\d{5,}", lambda long: number(float(long[0])), found["fitted_kernel"])
     return [("Fitted kernel", kernel), ("Built on", size)]
+
+
+def _density_lines(found: Facts) -> Lines:
+    ends = zip(found.get("density_columns", []), found.get("domain", []), strict=True)
+    bounded = [
+        name
+        + "".join(
+            f" {w} {number(end, 8)}" for w, end in (("from", low), ("to", high)) if end is not None
+        )
+        for name, (low, high) in ends
+        if (low, high) != (None, None)
+    ]
+    lists = {"Domain": bounded, "On an asinh scale": found.get("warped", [])}
+    return [(label, _listed(items, None)) for label, items in lists.items() if items]
 
 
 def _shortened(header: list[str], rows: list[list[str]], most: int | None) -> Listing:
