@@ -146,8 +146,10 @@ class KernelAxis(Axis):
         self.least = min(4, self.most)
         if isinstance(self.asked, np.ndarray):
             self.least = self.most = len(self.asked)
+        elif self.asked == "exact":
+            self.least = self.most
         elif self.asked != "auto":
-            self.least = self.most = min(self.most, np.inf if self.asked == "exact" else self.asked)
+            self.least = self.most = min(self.most, self.asked)
         self.count = self.least
         self.unset = [isinstance(a, Radial) and a.bandwidth is None for a in kernel.kernel.atoms()]
         if any(self.unset):

@@ -67,7 +67,7 @@ class BasisDesign(Design):
         def lane(pieces: list[slice]) -> tuple[Array, Array]:
             gram, sums = np.zeros((size, size)), np.zeros((values.shape[1], size))
             for rows in pieces:
-                terms, w = self._locals(rows), np.require(weights[rows], np.float64, "CW")
+                terms, w = self._locals(rows), np.require(weights[rows], np.float64, ["C", "W"])
                 self._add_sums(sums, values[rows], terms)
                 for a, (row, left) in enumerate(zip(self.firsts, terms, strict=False)):
                     for column, right in zip(self.firsts[a:], terms[a:], strict=False):
@@ -124,7 +124,7 @@ class BasisDesign(Design):
 
     def _add_sums(self, total: Array, values: Array, terms: list[Local]) -> None:
         for out, column in zip(total, values.T, strict=True):
-            column = np.require(column, np.float64, "CW")
+            column = np.require(column, np.float64, ["C", "W"])
             for first, local in zip(self.firsts, terms, strict=False):
                 loops.add_sums(out, first, *local, column)
 

@@ -89,7 +89,7 @@ class SplineMargin(Margin, tag="margin.spline"):
         """Return the basis, or a derivative of it, at ``x``."""
         edges, origins, rates, pieces = self._pieces
         pieces = bsplines.differentiated(pieces, rates, derivative)
-        x = np.require(self.wrapped(x), np.float64, "CW")
+        x = np.require(self.wrapped(x), np.float64, ["C", "W"])
         start, values = loops.evaluate(x, edges, origins, rates, pieces)
         return Local(start, ONE_RUN, values)
 

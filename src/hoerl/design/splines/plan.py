@@ -131,7 +131,7 @@ def written_out(kernel: Kernel, columns: Columns) -> Iterator[Term]:
             for place in (place for place in places if place in columns.levels):
                 raise ValueError(
                     f"The kernel {atom} needs numbers, but column {names[place]!r} holds "
-                    f"categories. Use {Factor(names[place])} for it."
+                    f"categories. Use factor({names[place]!r}) for it."
                 )
         if isinstance(atom, Knotted | Factor):
             return [[replace(atom, columns=(place,)) for place in places]]

@@ -141,7 +141,7 @@ class Coordinates:
 
 def _products(choice: Sequence[Subspace], breadth: float) -> Array:
     counts = np.array([subspace.basis.shape[1] for subspace in choice])
-    index = np.indices(counts).reshape(len(choice), -1)
+    index = np.indices(counts.tolist()).reshape(len(choice), -1)
     graded = np.array([subspace.kind == "graded" for subspace in choice])
     if breadth and graded.any():
         # The penalty of a product grows with the product of its frequencies: keep the least.

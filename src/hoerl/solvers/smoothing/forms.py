@@ -1,5 +1,6 @@
 """The two ways of laying out a penalized function: dense coordinates, or a chain of knots."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -85,13 +86,13 @@ class DenseForm(Form):
 
     def sums(self, design: Any, hessian: Hessian, values: Array, separable: bool) -> tuple:
         weights, outputs = hessian.diagonal, hessian.diagonal.shape[1]
-        gram = np.zeros((outputs, self.size, outputs, self.size))
+        gram: Array = np.zeros((outputs, self.size, outputs, self.size))
         # Where rows stand alone, each has one factor, which ties its own columns of f together.
         ties = separable and list(hessian.factors(lambda r: 0 * weights[r] + 1, np.arange(outputs)))
         if ties:
             tie = np.concatenate(ties)
             weights = weights - tie**2
-            for k, j in zip(*np.tril_indices(outputs, -1), strict=True):
+            for k, j in itertools.combinations(range(outputs), 2):
                 between = design.products(-tie[:, k] * tie[:, j], values[:, :0])[0]
                 gram[k, :, j] = gram[j, :, k] = between
         for k in range(outputs):
@@ -140,7 +141,7 @@ class DenseForm(Form):
         ``contrasts`` are the columns less their mean.
         """
         copies = len(self.kept) // self.size
-        whole = np.zeros((len(self.kept), len(self.kept)))
+        whole: Array = np.zeros((len(self.kept), len(self.kept)))
         whole[np.ix_(self.kept, self.kept)] = posterior.inverse
         whole = whole.reshape(copies, self.size, copies, self.size)
         for axis in (0, 2) if contrasts else ():

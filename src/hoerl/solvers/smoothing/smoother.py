@@ -185,7 +185,8 @@ class Smoother(Newton):
             return np.r_[value, np.einsum("nk->k", gradient), np.einsum("nk->k", curvature)]
 
         sums = self._sum(summarize)
-        return 2 * float(sums[0] - self.totals.saturated), *np.split(sums[1:], 2)
+        slope, curvature = np.split(sums[1:], 2)
+        return 2 * float(sums[0] - self.totals.saturated), slope, curvature
 
     def _fit_level(self) -> None:
         """Find the best constant, to a thousandth of its misfit."""

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -122,7 +122,7 @@ def _refuse_free_constants(plan: Plan) -> None:
 
 def _term_weights(plan: Plan, settings: Settings) -> Array:
     """Return what multiplies ``lam`` in each term."""
-    given = getattr(settings.penalty, "weights", None)
+    given: Any = getattr(settings.penalty, "weights", None)
     if given is not None and settings.tuned and settings.grid is None and not settings.fixed:
         raise ValueError(
             "With lam='auto' each term gets its own smoothing, so the penalty's weights would "
@@ -137,7 +137,7 @@ def _term_weights(plan: Plan, settings: Settings) -> Array:
 def _by_folds(stage: Stage, sample: Sample, settings: Settings) -> Stage:
     """Give each part the smoothing that predicts held-out rows best, to second order."""
     model, (estimate, posterior, *_) = stage.model, stage.settled
-    systems = []
+    systems: list[Any] = []
     for work in rounds(model.rows, settings, sample.loss.classifies):
         for fold in (fold for fold in work.held_out if fold is not None):
             sides = model.on(work.rows, fold), model.on(work.rows.mapped(partial(_only, fold)))
@@ -214,8 +214,8 @@ def _scored(path: Path, stage: Stage, method: str, scores: Array, lam: float) ->
         posterior = stage.settled.posterior
         rows = posterior.system.rows
         scores = np.exp(scores / (rows * len(posterior.explained))) / rows
-    chosen = {"lam_min": float(lam), "lam_1se": float(lam), "score_se": np.nan * scores}
-    return replace(path, tuning=method, scoring=method.upper(), score=scores, **chosen)
+    path = replace(path, tuning=method, scoring=method.upper(), score=scores)
+    return replace(path, score_se=np.nan * scores, lam_min=float(lam), lam_1se=float(lam))
 
 
 def _path_of(s: Solution) -> Path:
