@@ -30,7 +30,7 @@ class Surviving(Supervised):
 
     def _review(self, sample: Sample, settings: Settings) -> None:
         super()._review(sample, settings)
-        vars(self).pop("baseline_", None)
+        self.__dict__.pop("baseline_", None)
         if isinstance(sample.loss, Cox):
             block = sample.rows.whole()
             f = self.fit_.function(block.design) + (0 if block.offset is None else block.offset)

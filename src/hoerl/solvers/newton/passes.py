@@ -135,7 +135,7 @@ def predict(block: Block, coef: Array, level: Array) -> Array:
     """Return f with shape (L, n, K), laid out with the rows adjacent so that losses vectorize."""
     length, _, outputs = coef.shape
     f = np.empty((length * outputs, len(block)))
-    moves = block.design.times(np.hstack(coef)).T if coef.any() else 0.0
+    moves = block.design.times(np.hstack(list(coef))).T if coef.any() else 0.0
     np.add(moves, level.reshape(-1, 1), out=f)
     f = f.reshape(length, outputs, -1).transpose(0, 2, 1)
     if block.offset is not None:
