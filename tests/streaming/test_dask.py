@@ -64,6 +64,7 @@ MODELS = {
     "logistic mcp": (Classifier(penalty="mcp", lam=0.02), TWO),
     "multinomial": (Classifier(cv=3, lam=[0.1, 0.01, 0.001]), THREE),
     "subsets": (BestSubset(), Y),
+    "generalized": (Regressor(penalty="generalized", cv=3), Y),
     "dantzig": (DantzigSelector(), Y),
     "additive": (Regressor(kernel="spline(0, knots=10) + spline(1, knots=6)"), Y),
     "additive by folds": (Regressor(kernel="spline(0) + spline(1)", cv=3), Y),
