@@ -96,3 +96,8 @@ def test_classes_with_categories_constants_and_few_values(loss):
 def test_refusals(penalty, message):
     with pytest.raises(ValueError, match=message):
         hoerl.Regressor(kernel="additive", penalty=penalty, lam=1).fit(*curves(30, 4)[:2])
+
+
+def test_leave_one_out_is_refused():
+    with pytest.raises(ValueError, match="use tuning='cv'"):
+        hoerl.Regressor("huber", "lasso", "additive", tuning="loo").fit(*curves(30, 4)[:2])

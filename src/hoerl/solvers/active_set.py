@@ -222,7 +222,7 @@ def _move(
 
 
 @jit
-def _forward(factor: Array, start: int, stop: int, vectors: Array) -> None:
+def _forward(factor: Array, start: int | np.int64, stop: int, vectors: Array) -> None:
     """Find entries ``start`` to ``stop`` of the solutions of L x = each row of ``vectors``."""
     for first in range(start, stop, 4):
         a, b, c, d = factor[first], factor[first + 1], factor[first + 2], factor[first + 3]

@@ -54,7 +54,7 @@ def _check(problem: Problem) -> None:
     penalty = problem.regularizer
     if problem.outputs > 1 or not isinstance(penalty, Separable) or penalty.l2.any():
         raise ValueError(
-            "solver='lars' needs the lasso and one response, since no other path is piecewise "
+            "solver='lars' needs the lasso on columns and one response: no other path is piecewise "
             "linear. Use solver='auto'."
         )
     bounds = np.abs([penalty.lower, penalty.upper])
@@ -147,7 +147,8 @@ class _Knots:
         pull, side = self.quadratic.linear[:, 0] - gram @ coef, np.sign(coef)
         active, factor = (coef != 0) | self.free[self.columns], Factor(gram)
         fixed = gram, np.sqrt(gram.diagonal()), penalty.l1, penalty.lower, penalty.upper
-        lams, path, scale = [], [], np.sqrt(2 * self.quadratic.constant)
+        lams: list[float] = []
+        path, scale = [], np.sqrt(2 * self.quadratic.constant)
         for _ in range(1000 + 100 * len(coef)):
             checkpoint()
             direction = factor.solve(active, pull)

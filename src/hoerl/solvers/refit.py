@@ -49,7 +49,7 @@ def refitted(problem: Problem, path: Solution, tol: float, fits: int) -> tuple[S
 
 def _supports(path: Solution) -> Iterator[tuple[Array, slice]]:
     """Yield the mask of selected features for each run of fits that share a non-empty one."""
-    selected = path.coef.any(axis=2)
+    selected = np.asarray(path.coef.any(axis=2))
     starts = np.flatnonzero(np.r_[True, (selected[1:] != selected[:-1]).any(axis=1), True])
     for start, stop in pairwise(starts):
         checkpoint()

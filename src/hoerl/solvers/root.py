@@ -73,7 +73,8 @@ class _Root(Squares):
 
     def minimize(self, columns: Array, lams: Array, start: Array) -> Solution:
         size, last = len(lams) if len(start) <= _BATCHED else 1, slice(-1, None)
-        known = self.latest or _Fits(*np.array([[self.null], [self.null], [0.0]]), start)
+        null = np.array([self.null])
+        known = self.latest or _Fits(null, null, np.zeros(1), start)
         known, interpolates, found = known._replace(coef=start[None]), False, []
         if start.any() and (sigma := self._sigma(start[None])) > _LOSES_DIGITS * self.null:
             known = _Fits(lams[:1] * sigma, sigma, np.zeros(1), start[None])

@@ -85,6 +85,8 @@ def _check(settings: Settings) -> None:
             f"The penalty {penalty.label} does not apply to a kernel. Use 'ridge' to smooth its "
             "terms, or 'lasso' to drop whole terms."
         )
+    if settings.tuning == "loo":
+        raise ValueError("tuning='loo' does not apply to the selection of terms; use tuning='cv'.")
     if settings.kernel.pairwise:
         raise ValueError(
             "A precomputed kernel is a single term, with nothing to select. Use penalty='ridge', "
@@ -211,7 +213,7 @@ def _assemble(plan: Plan, features: _Features, tuned: Tuned, sample: Sample) -> 
     path, owner, count = tuned.path, features.owner, len(features.terms)
     along = tuned.solution.coef_on(np.arange(len(owner)))
     coef, (length, _, outputs) = along[tuned.chosen], along.shape
-    values = expand(features.transforms, np.hstack(along)).reshape(-1, length, outputs)
+    values = expand(features.transforms, np.hstack(list(along))).reshape(-1, length, outputs)
     path = replace(
         path, features=len(values), columns=np.arange(len(values)), values=values.transpose(1, 0, 2)
     )

@@ -23,6 +23,6 @@ def pivotal_lam(problem: Problem, settings: Settings) -> float:
             "Use tuning='cv'."
         )
     total, squares = problem.rows.sum(lambda b: (b.weights.sum(), b.weights @ b.weights))
-    count = max(np.count_nonzero((norm > 0) & ~penalty.required), 1)
+    count = max(int(np.count_nonzero((norm > 0) & ~penalty.required)), 1)
     noise = _MARGIN * -ndtri(_RISK / (2 * count)) * np.sqrt(squares) / total * norm[:, None]
     return float(penalty.entry(np.array([noise, -noise])).max())

@@ -46,7 +46,7 @@ class GroupMinimizer(Minimizer):
             path[i], stalled = self._minimize(self.quick, lam, guess, tolerance, 1.0, stalled)
         # The sweeps only estimate the certificate.
         gaps = quadratic.certify(penalty, path, lams)[1]
-        for i in np.flatnonzero(gaps > tolerance):
+        for i in np.flatnonzero(gaps > tolerance).tolist():
             for strictness in (0.3 * tolerance / gaps[i], 1e-2, 1e-4, 1e-6):
                 path[i] = self._minimize(self.exact, lams[i], path[i], tolerance, strictness)[0]
                 if self._is_certified(lams[i], path[i], tolerance):
@@ -77,7 +77,8 @@ class GroupMinimizer(Minimizer):
         """Return the fit, and whether it took Newton's method."""
         penalty, coef = self.regularizer, np.array(start.T, order="C")
         terms = (*penalty.profile(lam), lam * penalty.l1, lam * penalty.l2)
-        problem = (*storage, self.groups, terms, self.linear)
+        data, rows = storage
+        problem = (data, rows, self.groups, terms, self.linear)
         spent = 0.0
         for _ in range(_ROUNDS):
             checkpoint()

@@ -297,7 +297,7 @@ def _curve(
 
 @jit
 def _assign(
-    data: Any, rows: Any, order: Array, first: int, size: int, new: Array, state: Array
+    data: Any, rows: Any, order: Array, first: Any, size: int, new: Array, state: Array
 ) -> float:
     """Give the features of one group new coefficients, and update the image; return the work."""
     values, narrow, starts, shift, width, _ = data
