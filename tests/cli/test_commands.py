@@ -91,6 +91,12 @@ def test_a_link_to_the_data_is_not_replaced(frame, tmp_path):
     assert "is an input" in refusal("fit", "homes.csv", "--target", "price", "--output", "link")
 
 
+def test_columns_that_a_kernel_does_not_name_are_not_read(frame, tmp_path):
+    written(tmp_path / "a.csv", edited(ROWS, 4, "rooms", "#REF!"))
+    found = facts("fit", "a.csv", "--target", "price", "--kernel", "spline(area) + factor(city)")
+    assert list(found["columns"]) == ["area", "city"]
+
+
 def test_show_repeats_what_fit_printed(frame):
     fitted = output("fit", "homes.csv", "--target", "price", "--penalty", "lasso", "-o", "m.hoerl")
     assert output("show", "m.hoerl") == fitted

@@ -81,7 +81,14 @@ def _selection(
     }
     atoms = [] if kernel is None else kernel.atoms()
     needed = [column for atom in atoms for column in atom.columns if isinstance(column, str)]
-    chosen = features.features or [], features.drop or [], features.categorical or []
+    names_all = all(atom.columns for atom in atoms) and len(needed) == sum(
+        len(atom.columns) for atom in atoms
+    )
+    chosen = (
+        features.features or needed * names_all,
+        features.drop or [],
+        features.categorical or [],
+    )
     return Selection(roles, *chosen, needed, features.missing)
 
 

@@ -59,6 +59,7 @@ def target_name(model: Any) -> str:
 def output_names(model: Any, count: int) -> list[str]:
     """Name the ``count`` functions of a model: by class, by quantile or by target."""
     origin = getattr(model, "origin_", None)
+    names: Any
     for names in (
         getattr(model, "classes_", None),
         getattr(model.fit_.loss, "tau", None),

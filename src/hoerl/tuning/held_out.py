@@ -103,7 +103,7 @@ class FoldFits(Unseen):
         for problem, solution in zip(problems, solutions, strict=True):
             rows = block.rows(held[block.fold[held] == problem.held_out])
             f = solution.predict(rows) if len(rows) else np.empty((len(solution.lam), 0, 0))
-            in_use = solution.coef.any(axis=2)
+            in_use = np.asarray(solution.coef.any(axis=2))
             self._fits.append(_FoldFit(solution.lam, HeldOut.of(rows, f), solution.columns, in_use))
 
     def _at(self, lam: float) -> list[tuple[_FoldFit, int]]:

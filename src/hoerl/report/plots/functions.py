@@ -194,7 +194,7 @@ def _trend(model: Any, given: Given, ax: Axes) -> None:
         some, x = _some_rows(model, given.X, 4000)
         dots(ax, x[:, 0], per_row(given.y, "y", len(given.y))[some, 0], "#7f8790")
     steps = np.concatenate([curve.breaks, np.nextafter(curve.breaks, np.inf)])
-    x = np.union1d(np.linspace(*curve.span, 500), steps)
+    x = np.union1d(np.linspace(curve.span[0], curve.span[1], 500), steps)
     ax.plot(x, model.fit_.function(Table(x[:, None], columns))[:, 0], color=COLOURS[0], lw=2)
     ax.vlines(curve.knots, 0, 0.04, COLOURS[1], lw=1, transform=ax.get_xaxis_transform())
     name_axis(ax.xaxis, columns.names[0], columns)
@@ -221,7 +221,7 @@ def _density(model: Any, given: Given, names: list[str], ax: Axes) -> None:
         _surface(ax, dict(zip(names, grids, strict=True)), density, "Density", columns)
         if seen is not None:
             ax.autoscale(False)
-            dots(ax, *seen.T, colour=COLOURS[1])
+            dots(ax, seen[:, 0], seen[:, 1], COLOURS[1])
         return
     if seen is not None:
         bins = int(np.clip(np.sqrt(len(seen)) * 1.5, 10, 60))
