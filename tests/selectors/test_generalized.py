@@ -190,3 +190,13 @@ def test_helpers_build_the_differences():
 def test_refusals(build, message):
     with pytest.raises(ValueError, match=message):
         Regressor(penalty=build()).fit(*regression(20, 4))
+
+
+def test_a_smooth_loss_with_exact_zeros_equals_the_lasso():
+    X = np.random.default_rng(0).standard_normal((60, 6))
+    fits = [
+        Classifier(penalty=penalty, lam=0.08, tol=1e-10).fit(X, X[:, 0] > X[:, 1]).coef_
+        for penalty in (Generalized(np.eye(6)), "lasso")
+    ]
+    assert not fits[0].all()
+    assert_allclose(*fits, atol=1e-4)

@@ -161,10 +161,13 @@ class Contrasts(Regularizer):
         return float(slack + room @ np.abs(unmatched))
 
     def take(self, columns: Array) -> "Contrasts":
-        """Return the penalty on a copy of the features for each class. None can be left out."""
-        outputs = len(columns) // self.matrix.shape[1]
-        matrix = sparse.kron(self.matrix, sparse.eye_array(outputs), "csr")
-        return Contrasts(Contrasts.of(matrix).matrix, self.duals)
+        """Return the penalty with the other features at 0. Each class repeats every feature."""
+        features = np.unique(columns)
+        copies = sparse.eye_array(len(columns) // len(features))
+        taken = Contrasts.of(sparse.kron(self.matrix[:, features], copies, "csr"))
+        if len(features) == self.matrix.shape[1]:  # else the rows, and their multipliers, differ
+            taken.duals = self.duals
+        return taken
 
 
 @jit

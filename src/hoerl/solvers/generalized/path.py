@@ -71,7 +71,7 @@ class GeneralizedPath(PathSolver):
         differences(lam)
         multipliers, least_df = contrasts.duals[lam]
         lower, rounding, upper = 0.0, 0.0, float(np.abs(multipliers).max())
-        if upper <= 1e-26 * lam:
+        if upper <= 1e-23 * lam:  # D b = 0 already fits as well as any b, up to rounding
             return 0.0
         for _ in range(_MOST_PROBES):
             jumps = differences(lam := max(lower, 0.8 * upper))
