@@ -142,3 +142,32 @@ def test_refusals(options, message):
 def test_a_hopeless_exhaustive_search_is_refused():
     with pytest.raises(ValueError, match="GB and could not end"):
         BestSubset(10, "exhaustive").fit(*regression(20, 5000))
+
+
+@pytest.mark.parametrize("rows", [7, 60])
+def test_columns_that_differ_in_the_seventh_digit_are_told_apart(rows):
+    X, y = regression(rows, 8)
+    hidden = np.random.default_rng(1).standard_normal(rows)
+    X[:, 1], y = X[:, 0] + 1e-7 * hidden, y + 3 * hidden
+    path = every_size(X, y, "auto", range(5))
+    best = [brute_force(np.hsplit(X, 8), y, size) / 2 for size in range(5)]
+    assert_allclose(path.objective, best, rtol=1e-5)
+    assert path.proven.all()
+    for method in ("swap", "backward")[: 1 + (rows > 8)]:
+        assert (every_size(X, y, method, range(5)).bound <= np.multiply(best, 1 + 1e-5)).all()
+
+
+def test_a_polynomial_basis_is_searched_exactly():
+    x, y = np.random.default_rng(0).uniform(1, 2, (2, 50))
+    X = np.vander(x, 8)[:, :-1]
+    model = BestSubset(6).fit(X, y)
+    best = brute_force(np.hsplit((X - X.mean(axis=0)) / X.std(axis=0), 7), y, 6)
+    assert np.mean((y - model.predict(X)) ** 2) == pytest.approx(best)
+    assert 2 * model.objective_ == pytest.approx(best)
+
+
+@pytest.mark.parametrize("tuning", ["cv", "aic"])
+def test_nothing_is_added_to_a_perfect_fit(tuning):
+    for seed in range(6):
+        X = np.random.default_rng(seed).standard_normal((40, 8))
+        assert BestSubset(tuning=tuning).fit(X, X[:, :3] @ [0.3, 1.7, -2.1]).size_ == 3

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from hoerl.core.arrays import Array
+from hoerl.core.jit import jit
 from hoerl.solvers.least_squares import is_tall
 from hoerl.solvers.problem import Problem, Solution
 
@@ -63,26 +64,17 @@ class GramRows:
         (slot,) = self.fetch(np.array([self.p]))
         return self.store[slot].copy()
 
-    def least_squares(self, columns: Array) -> tuple[Array, int]:
-        """Return the coefficients of some columns, the shortest if many fit, and their rank."""
-        if not len(columns):
-            return np.empty(0), 0
-        block = self.block(columns, np.concatenate([columns, [self.p]]))
-        factor, coef, failed = lapack.dposv(block[:, :-1], block[:, -1])
-        if not failed and (factor.diagonal() ** 2 > _CLEARLY_INDEPENDENT * block.diagonal()).all():
-            return coef, len(columns)
-        coef, size = np.zeros(len(columns)), np.sqrt(block.diagonal())
-        gain = 1 / np.where(size > 0, size, np.inf)
-        block *= gain[:, None] * np.append(gain, 1)
-        kept, factor = independent(block[:, :-1])
-        if len(kept):
-            coef[kept] = lapack.dpotrs(factor, block[kept, -1])[0]
-        if 0 < len(kept) < np.count_nonzero(size):
-            rest = np.setdiff1d(np.flatnonzero(size), kept)
-            leans = lapack.dpotrs(factor, block[np.ix_(kept, rest)])[0]
-            coef[rest] = np.linalg.solve(np.eye(len(rest)) + leans.T @ leans, coef[kept] @ leans)
-            coef[kept] -= leans @ coef[rest]
-        return coef * gain, len(kept)
+    def least_squares(self, columns: Array, used: Array) -> tuple[Array, Array]:
+        """Fit the response on each set of ``columns`` that a row of ``used`` marks.
+
+        Return the coefficients, the shortest where many fit, and the ranks.
+        """
+        block = self.block(columns, np.append(columns, self.p))
+        coef, ranks = np.zeros(used.shape), used.sum(axis=1)
+        for row in np.flatnonzero(~_solve_each(block, np.ascontiguousarray(used), coef)):
+            own = np.flatnonzero(used[row])
+            coef[row, own], ranks[row] = _shortest(block[np.ix_(own, np.append(own, -1))])
+        return coef, ranks
 
     def _append(self, rows: Array) -> None:
         start, self.held = self.held, self.held + len(rows)
@@ -94,10 +86,52 @@ class GramRows:
         self.slot[rows] = np.arange(start, self.held)
 
 
-def independent(covariance: Array) -> tuple[Array, Array]:
+@jit
+def _solve_each(block: Array, used: Array, coef: Array) -> Array:
+    """Solve by Cholesky the sets that are clearly independent, and mark those."""
+    solved, own = np.ones(len(used), np.bool_), np.empty(len(block) + 1, np.int64)
+    factor = np.empty((len(own), len(own)))
+    for row in range(len(used)):
+        count = 0
+        for column in range(len(block)):
+            own[count] = column
+            count += used[row, column]
+        own[count] = len(block)
+        for a in range(count + 1):
+            for b in range(min(a + 1, count) * solved[row]):
+                entry = block[own[b], own[a]]
+                for c in range(b):
+                    entry -= factor[a, c] * factor[b, c]
+                factor[a, b] = entry / factor[b, b] if b < a else np.sqrt(entry)
+                if b == a and entry <= _CLEARLY_INDEPENDENT * block[own[a], own[a]]:
+                    solved[row] = False
+        for a in range(count * solved[row] - 1, -1, -1):
+            value = coef[row, own[a]] = factor[count, a] / factor[a, a]
+            for b in range(a):
+                factor[count, b] -= value * factor[a, b]
+    return solved
+
+
+def _shortest(block: Array) -> tuple[Array, int]:
+    """Return the shortest solution of [covariances, response], and the rank."""
+    coef, size = np.zeros(len(block)), np.sqrt(block.diagonal())
+    gain = 1 / np.where(size > 0, size, np.inf)
+    block = block * gain[:, None] * np.append(gain, 1)
+    kept, factor = independent(block[:, :-1])
+    if len(kept):
+        coef[kept] = lapack.dpotrs(factor, block[kept, -1])[0]
+    if 0 < len(kept) < np.count_nonzero(size):
+        rest = np.setdiff1d(np.flatnonzero(size), kept)
+        leans = lapack.dpotrs(factor, block[np.ix_(kept, rest)])[0]
+        coef[rest] = np.linalg.solve(np.eye(len(rest)) + leans.T @ leans, coef[kept] @ leans)
+        coef[kept] -= leans @ coef[rest]
+    return coef * gain, len(kept)
+
+
+def independent(covariance: Array, least: float = COLLINEAR) -> tuple[Array, Array]:
     """Return a largest set of independent columns, and their upper Cholesky factor."""
-    factor, order, rank, _ = lapack.dpstrf(covariance, tol=COLLINEAR)
-    rank = rank if covariance.diagonal().max() > COLLINEAR else 0  # LAPACK takes any first pivot
+    factor, order, rank, _ = lapack.dpstrf(covariance, tol=least)
+    rank = rank if covariance.diagonal().max() > least else 0  # LAPACK takes any first pivot
     return order[:rank] - 1, factor[:rank, :rank]
 
 
@@ -131,16 +165,12 @@ def gram_rows(problem: Problem, gain: Array, whole: bool) -> GramRows:
 
 
 def solution_of(
-    problem: Problem, gram: GramRows, gain: Array, lams: Array, fits: list[tuple[Array, Array]]
+    problem: Problem, gram: GramRows, gain: Array, lams: Array, columns: Array, coef: Array
 ) -> Solution:
-    """Gather pairs of columns and coefficients, with the loss as their objective and no gap."""
-    columns = np.unique(np.concatenate([used for used, _ in fits]))
-    coef = np.zeros((len(fits), len(columns) + 1))
-    for row, (used, values) in zip(coef, fits, strict=True):
-        row[columns.searchsorted(used)] = values
-    coef[:, -1], joined = -1, np.append(columns, gram.p)
-    loss = np.maximum((coef @ gram.block(joined, joined) * coef).sum(axis=1) / 2, 0)
-    coef = (coef[:, :-1] * gain[columns])[..., None]
+    """Return standardized coefficients as fits, with the loss as their objective and no gap."""
+    residual, joined = np.hstack([coef, -np.ones((len(lams), 1))]), np.append(columns, gram.p)
+    loss = np.maximum((residual @ gram.block(joined, joined) * residual).sum(axis=1) / 2, 0)
+    coef = (coef * gain[columns])[..., None]
     intercept = problem.target_center - problem.scaling.center[columns] @ coef
     df = np.count_nonzero(coef, axis=(1, 2)).astype(np.float64)
     return Solution(lams, columns, coef, intercept, loss, loss, np.zeros(len(lams)), df)

@@ -27,6 +27,7 @@ _AUTO_BUDGET = 4e8  # arithmetic, not seconds, so that the result does not depen
 _EVERY_SIZE = 100  # up to this many columns, every size is tried
 _FIRST_SIZES = 30
 _PROVEN = 1e-12  # a gap that is rounding
+_PERFECT = 1e-13  # the same for the share of the variance of y that a model leaves
 
 
 @dataclass(repr=False)
@@ -203,13 +204,10 @@ def _tuned(
     route = Route(search.method, partial(SubsetSolver, search=search, deadline=deadline), (), ())
     tuned = tune(problem, replace(settings, lam=search.free - search.sizes), route)
     assert isinstance(tuned.solver, SubsetSolver)
+    tuned = _no_larger_than_perfect(tuned)
     solution, exact = tuned.solution, search.method == "exhaustive"
-    if (
-        exact
-        and options.budget < np.inf
-        and len(sizes) > 1
-        and solution.gap[tuned.chosen] > _PROVEN
-    ):
+    rationed = exact and options.budget < np.inf and len(sizes) > 1
+    if rationed and solution.gap[tuned.chosen] > _PROVEN:
         solution = tuned.solver.concentrate(solution, tuned.chosen)
     leaders, fits = tuned.solver.leaders, present(solution, problem)
     known = {entry.name: getattr(fits, entry.name) for entry in fields(Path)}
@@ -221,6 +219,17 @@ def _tuned(
     name = "swap" if options.method == "auto" and exact else search.method
     name = search.method if path.proven[tuned.chosen] else f"{name} (heuristic)"
     return replace(tuned, path=path, solution=solution, solver_name=name)
+
+
+def _no_larger_than_perfect(tuned: Tuned) -> Tuned:
+    """Beyond a model that fits y exactly, scores differ by rounding alone."""
+    problem, path = tuned.solver.problems[0], tuned.path
+    perfect = np.flatnonzero(2 * path.objective <= _PERFECT * problem.spread.variance[-1])
+    if not len(perfect) or path.lam_min is None or path.lam_1se is None:
+        return tuned
+    lam = float(path.lam[perfect[0]])
+    path = replace(path, lam_min=max(path.lam_min, lam), lam_1se=max(path.lam_1se, lam))
+    return replace(tuned, path=path, chosen=min(tuned.chosen, int(perfect[0])))
 
 
 def _warn_of_time(seconds: float, gap: float) -> None:

@@ -34,14 +34,19 @@ class DantzigPath(PathSolver):
 
     def _follow(self, k: int, lams: Array) -> Solution:
         simplex, unit = self.simplexes[k], self.units[k]
-        fits, norms, gaps = [], [], []
+        fits = []
         for lam in lams:
-            columns, coef, gap = simplex.solve(lam / unit)
-            norms.append(np.abs(coef).sum() / unit)
-            gaps.append(gap)
-            fits.append((columns, simplex.gram.least_squares(columns)[0] if self.refit else coef))
+            fits.append(simplex.solve(lam / unit))
             progress.advance()
-        problem = self.problems[k]
-        solution = solution_of(problem, simplex.gram, problem.scaling.gain / unit, lams, fits)
-        solution.objective, solution.gap = np.array(norms), np.array(gaps)
+        supports, values, gaps = zip(*fits, strict=True)
+        columns = np.unique(np.concatenate(supports))
+        coef = np.zeros((len(lams), len(columns)))
+        for row, support, own in zip(coef, supports, values, strict=True):
+            row[columns.searchsorted(support)] = own
+        norms, problem = np.abs(coef).sum(axis=1) / unit, self.problems[k]
+        if self.refit:
+            coef, _ = simplex.gram.least_squares(columns, coef != 0)
+        gain = problem.scaling.gain / unit
+        solution = solution_of(problem, simplex.gram, gain, lams, columns, coef)
+        solution.objective, solution.gap = norms, np.array(gaps)
         return solution

@@ -9,12 +9,15 @@ import numpy as np
 from hoerl.core import progress
 from hoerl.core.arrays import Array
 from hoerl.core.parallel import thread_count, thread_map
-from hoerl.solvers.gram_rows import gram_rows, prepare, solution_of
+from hoerl.solvers.gram_rows import GramRows, gram_rows, prepare, solution_of
 from hoerl.solvers.problem import PathSolver, Problem, Solution, relative
+from hoerl.solvers.subsets.orthogonal import OrthogonalSearch, nearly_collinear
 from hoerl.solvers.subsets.search import Search
 from hoerl.solvers.subsets.stepwise import Leaders
+from hoerl.solvers.triangle import triangle
 
 _FOLD = 0.2  # the share of a limited budget that a fold gets, since its models need no proof
+_HEAD_START = 1e8  # for the search on a Gram matrix whose proof would not hold
 
 
 class SubsetSolver(PathSolver):
@@ -35,6 +38,8 @@ class SubsetSolver(PathSolver):
     ) -> None:
         super().__init__(problems, tol)
         self.search, self.deadline, self.whole = search, deadline, prepare(problems)
+        sees_all = self.whole or search.method in ("exhaustive", "backward")
+        self.blurred = sees_all and nearly_collinear(problems[0], *self._gram(0))
 
     def grid(self) -> Array:
         return self.search.free - self.search.sizes.astype(np.float64)
@@ -62,28 +67,40 @@ class SubsetSolver(PathSolver):
         size = self.search.free - int(lams[0])
         search = replace(self.search, sizes=np.array([size]))
         fit, leaders = self._search(0, search, lams, self.deadline)
-        if fit.gap[0] >= solution.gap[position] or fit.loss[0] > solution.loss[position] * (
-            1 + 1e-9
-        ):
+        worse = fit.loss[0] > solution.loss[position] * (1 + 1e-9)
+        if worse or fit.gap[0] >= solution.gap[position]:
             return solution
         for name in ("member", "error", "bound"):
             getattr(self.leaders, name)[size] = getattr(leaders, name)[size]
         before, after = solution.at(slice(position)), solution.at(slice(position + 1, None))
         return Solution.joined([before, fit, after])
 
+    def _gram(self, k: int) -> tuple[GramRows, Array]:
+        """Return the Gram matrix of columns with a mean square of 1, and what scales them to it."""
+        scaling = self.problems[k].scaling
+        gain = scaling.gain / np.where(scaling.norm > 0, scaling.norm, 1.0)
+        return gram_rows(self.problems[k], gain, self.whole), gain
+
     def _search(
         self, k: int, search: Search, lams: Array, deadline: float
     ) -> tuple[Solution, Leaders]:
-        problem = self.problems[k]
-        norm = problem.scaling.norm
-        gain = problem.scaling.gain / np.where(norm > 0, norm, 1.0)
-        gram = gram_rows(problem, gain, self.whole)
-        leaders = search.run(gram, deadline)
-        members = np.repeat(leaders.member[search.sizes], np.diff(search.starts), axis=1)
-        chosen = [member.nonzero()[0] for member in members]
-        coefs, ranks = zip(*map(gram.least_squares, chosen), strict=True)
-        solution = solution_of(problem, gram, gain, lams, list(zip(chosen, coefs, strict=True)))
-        solution.df = np.array(ranks, dtype=np.float64)
+        problem, (gram, gain) = self.problems[k], self._gram(k)
+        if self.blurred:
+            leaders = replace(search, budget=min(search.budget, _HEAD_START)).run(gram, deadline)
+            exact = OrthogonalSearch(triangle(problem) * np.append(gain, 1), search.starts, leaders)
+            exact.run(search.sizes, deadline, search.budget if search.method == "exhaustive" else 0)
+            fits = map(exact.fit, leaders.member[search.sizes])
+            coef, ranks, errors = map(np.array, zip(*fits, strict=True))
+            columns = np.flatnonzero(coef.any(axis=0))
+            solution = solution_of(problem, gram, gain, lams, columns, coef[:, columns])
+            solution.loss = solution.objective = errors / 2
+        else:
+            leaders = search.run(gram, deadline)
+            used = np.repeat(leaders.member[search.sizes], np.diff(search.starts), axis=1)
+            columns = np.flatnonzero(used.any(axis=0))
+            coef, ranks = gram.least_squares(columns, used[:, columns])
+            solution = solution_of(problem, gram, gain, lams, columns, coef)
+        solution.df = ranks.astype(np.float64)
         gap = (leaders.error[search.sizes] - leaders.bound[search.sizes]).clip(0)
         solution.gap = relative(gap, gram.diagonal[-1])
         return solution, leaders
