@@ -160,3 +160,19 @@ def test_threads_change_nothing(shape):
 def test_options_that_cannot_apply_are_errors(options, message):
     with pytest.raises(ValueError, match=message):
         Regressor(**options).fit(*regression(30, 3))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cv": splitters.GroupKFold(3)}, "needs groups"),
+        ({"cv": [np.nan, 1, 2] * 10}, "missing fold labels"),
+        ({"cv": [None, "a", "b"] * 10}, "missing fold labels"),
+        ({"cv": 3, "scoring": lambda model, X, y: np.nan}, "NaN for every fit"),
+        ({"cv": 3, "random_state": 1.5}, "random_state must be"),
+        ({"lam": True}, "lam must be"),
+    ],
+)
+def test_tuning_that_cannot_work_says_why(options, message):
+    with pytest.raises(ValueError, match=message):
+        Regressor(**options).fit(*regression(30, 3))

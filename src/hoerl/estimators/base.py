@@ -36,6 +36,18 @@ def warn_of_column_y() -> None:
     warnings.warn(message, DataConversionWarning, stacklevel=3)
 
 
+def _splits(splitter: Any, X: Any, y: Any) -> list[Any]:
+    try:
+        return list(splitter.split(X, y))
+    except ValueError as error:
+        if "'groups'" not in str(error):
+            raise
+        raise ValueError(
+            f"{type(splitter).__name__} needs groups. Give cv=splitter.split(X, y, groups) as a "
+            "list, or cv=groups to hold out one group at a time."
+        ) from None
+
+
 class Estimator(Describing, BaseEstimator, ABC):
     """Holds ``columns_`` and ``fit_``. The other fitted attributes are read from the fit."""
 
@@ -124,7 +136,7 @@ class Estimator(Describing, BaseEstimator, ABC):
         if sample.given_folds:
             options["cv"] = Labelled(sample.given_folds)
         elif hasattr(cv, "split") and not isinstance(cv, str):
-            options["cv"] = list(cv.split(X.values if isinstance(X, Table) else X, y))
+            options["cv"] = _splits(cv, X.values if isinstance(X, Table) else X, y)
         elif isinstance(cv, Iterator):
             options["cv"] = list(cv)
         options["scoring"] = resolve_scoring(options.get("scoring"), self, sample.loss, X, y)

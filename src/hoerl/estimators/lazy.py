@@ -41,22 +41,22 @@ def _call(model: Any, name: str, options: dict[str, Any], X: Any, *offsets: Any)
     return getattr(model, name)(X, **options, **dict(zip(["offset"], offsets, strict=False)))
 
 
-def _total(summarize: Callable[[Part], Any], X: Any, y: Any, weights: Any) -> Any:
+def _total(summarize: Callable[[Part], Any], X: Any, *columns: Any) -> Any:
     from hoerl.design.streaming.on_dask import DaskPartitions
 
-    data = DaskPartitions.of(X, y, weights)
+    data = DaskPartitions.of(X, *columns)
     return data.total(lambda _, part: summarize(part) if part.rows else None, data.parts)
 
 
-def explained_variance(model: Any, X: Any, y: Any, weights: Any) -> float:
+def explained_variance(model: Any, X: Any, y: Any, weights: Any, offset: Any) -> float:
     """Return R², averaged over the responses, from one pass."""
 
     def summarize(part: Part) -> Any:
         y = per_row(part.y, "y", part.rows)
-        errors = DenseDesign(y - model.predict(part.X).reshape(part.rows, -1))
+        errors = DenseDesign(y - model.predict(part.X, part.offset).reshape(part.rows, -1))
         return errors.moments(y, checked_weights(part.weights, part.rows), diagonal=True)
 
-    moments = _total(summarize, X, y, weights)
+    moments = _total(summarize, X, y, weights, offset)
     (noise, spread), (bias, _) = np.split(moments.variance, 2), np.split(moments.mean, 2)
     return float(np.mean(1 - (noise + bias**2) / spread))
 

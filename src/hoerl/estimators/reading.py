@@ -12,6 +12,7 @@ from hoerl.design.sample import Sample, relative_weights
 from hoerl.design.streaming.partitions import Partitions, is_dask
 from hoerl.losses import Loss
 from hoerl.spaces.choice import training_table
+from hoerl.tuning.folds import lists_splits
 from hoerl.tuning.scores import NAMED_SCORES, RowScore
 
 
@@ -82,8 +83,8 @@ class Reading:
             return "this kernel does not come from columns of numbers. Use a sample"
         if self.missing == "impute":
             return "imputing is learnt anew in each fold. Fill the values in, or drop their rows"
-        splits = isinstance(cv, list | tuple) and len(cv) and not np.isscalar(cv[0])
-        if splits or not (cv is None or isinstance(cv, Integral) or hasattr(cv, "__len__")):
+        count_or_labels = cv is None or isinstance(cv, Integral) or hasattr(cv, "__len__")
+        if lists_splits(cv) or not count_or_labels:
             return "a splitter lists every row. Give cv as a count, or as a label for each row"
         if scoring is not None and not self._scores_by_row():
             return f"scoring={scoring!r} is not known to be a mean over rows. Leave it out"

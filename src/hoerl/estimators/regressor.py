@@ -32,11 +32,13 @@ class BaseRegressor(RegressorMixin, Intervals):
     def _outputs(self, loss: Loss, f: Array) -> dict[str, Array]:
         return {"predict": self._shaped(loss.mean(f))}
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Return R², the share of the weighted variance of y that the predictions explain."""
+        from sklearn.metrics import r2_score
+
         if is_dask(X):
-            return explained_variance(self, X, y, sample_weight)
-        return super().score(X, y, sample_weight)
+            return explained_variance(self, X, y, sample_weight, offset)
+        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
 
     @by_partition
     def predict(self, X: Any, offset: Any = None, return_std: bool = False) -> Any:

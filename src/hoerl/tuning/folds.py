@@ -106,15 +106,29 @@ def _plan(block: Block, settings: Settings, classes: Array | None) -> Array | li
         raise ValueError(
             f"cv must be a count, a splitter, a list of splits or a label per row, not {cv!r}."
         )
-    if isinstance(cv, list | tuple) and len(cv) and not np.isscalar(cv[0]):
+    if lists_splits(cv):
         return _from_splits(cv, block.index, given)
     labels = np.asarray(cv)
     if labels.shape != (given,):
         raise ValueError(f"cv has {labels.size} fold labels, but X has {given} rows.")
-    labels = np.unique(labels[block.index], return_inverse=True)[1]
+    labels = labels[block.index]
+    try:
+        distinct, labels = np.unique(labels, return_inverse=True)
+        complete = (distinct == distinct).all()
+    except TypeError:
+        complete = False
+    if not complete:
+        raise ValueError("cv has missing fold labels, or mixes text and numbers. Label every row.")
     if not labels.any():
         raise ValueError("cv puts every row in the same fold; it needs at least two.")
     return labels
+
+
+def lists_splits(cv: Any) -> bool:
+    """Tell (train, test) pairs from a label for each row."""
+    if not isinstance(cv, list | tuple | np.ndarray) or not len(cv):
+        return False
+    return np.iterable(cv[0]) and not isinstance(cv[0], str | bytes)
 
 
 def _from_splits(splits: Any, index: Array, given: int) -> Array | list[tuple]:
@@ -141,7 +155,12 @@ def seed_of(random_state: Any) -> int:
     """Return one integer from any of the forms of ``random_state``."""
     if isinstance(random_state, Integral):
         return int(random_state) % 2**32
-    return int(np.random.default_rng(random_state).integers(2**32))
+    try:
+        return int(np.random.default_rng(random_state).integers(2**32))
+    except TypeError:
+        raise ValueError(
+            f"random_state must be an integer, a NumPy generator or None, not {random_state!r}."
+        ) from None
 
 
 def automatic_folds(n: int, count: int, seed: int, classes: Array | None = None) -> Array:

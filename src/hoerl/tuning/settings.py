@@ -79,7 +79,8 @@ class Settings:
             lams = np.array(self.lam, dtype=np.float64, ndmin=1)
         except (TypeError, ValueError):
             lams = np.empty(0)
-        if lams.ndim != 1 or not len(lams) or not (np.isfinite(lams) & (lams >= 0)).all():
+        valid = lams.ndim == 1 and len(lams) and (np.isfinite(lams) & (lams >= 0)).all()
+        if not valid or isinstance(self.lam, bool):
             raise ValueError(
                 f"lam must be 'auto', a finite number of at least 0, or a list of such numbers, "
                 f"not {self.lam!r}."

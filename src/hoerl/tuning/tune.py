@@ -98,6 +98,11 @@ def tune(
         trial = descend(evaluate, solver.grid(), tol)
     else:
         trial = search(evaluate, solver.grid() if grid is None else grid, tol, grid is None)
+    if np.isnan(trial.cost).all():
+        raise ValueError(
+            f"The score {score.name} is NaN for every fit, so none can be chosen. A fold may have "
+            "too few rows or classes for it: change scoring or cv."
+        )
     if settings.rule == "1se" and np.isnan(trial.error).all():
         raise ValueError("rule='1se' needs a standard error; use cv with at least two folds.")
 
