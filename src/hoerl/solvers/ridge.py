@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import orth
@@ -10,12 +10,13 @@ from scipy.linalg import orth
 from hoerl.core import progress
 from hoerl.core.arrays import Array, row_blocks
 from hoerl.core.parallel import checkpoint, thread_map
-from hoerl.design.rows import Block, add
+from hoerl.design.rows import Block
 from hoerl.penalties.separable import Separable
 from hoerl.solvers.least_squares import certified
 from hoerl.solvers.problem import PathSolver, Problem, Solution, relative, shrinking_grid
 from hoerl.solvers.quadratic import Quadratic
 from hoerl.solvers.spectrum import Root, Spectrum
+from hoerl.solvers.triangle import triangle
 
 _WORST_CONDITION = 1e10  # of a Gram matrix; beyond it fewer than six digits survive
 
@@ -133,20 +134,7 @@ class _Primal(_System):
     @cached_property
     def root(self) -> tuple[Array, Array]:
         problem, p = self.problem, self.problem.features
-        center = np.concatenate([problem.scaling.center, problem.target_center])
-        held_out, weight = problem.held_out, problem.moments.weight
-
-        def summarize(block: Block) -> Root:
-            def roots() -> Iterator[Root]:
-                for rows in row_blocks(len(block), p, least=4 * p):
-                    checkpoint()
-                    part = block.rows(rows)
-                    root = np.sqrt(part.training_weights(held_out) / weight)[:, None]
-                    yield Root.of((np.hstack([part.design.dense(), part.target]) - center) * root)
-
-            return reduce(add, roots())
-
-        R = problem.rows.sum(summarize).matrix
+        R = triangle(problem)
         return (R[:, :p] * problem.scaling.gain)[:, self.alive], R[:, p:]
 
     def solution(self, spectrum: Spectrum, lams: Array) -> Solution:
