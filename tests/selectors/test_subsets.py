@@ -171,3 +171,9 @@ def test_nothing_is_added_to_a_perfect_fit(tuning):
     for seed in range(6):
         X = np.random.default_rng(seed).standard_normal((40, 8))
         assert BestSubset(tuning=tuning).fit(X, X[:, :3] @ [0.3, 1.7, -2.1]).size_ == 3
+
+
+def test_auto_proves_a_few_categories_with_many_levels():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(0, 25, (400, 6)).astype(str)).add_prefix("c")
+    assert BestSubset(tuning="bic").fit(frame, rng.standard_normal(400)).path_.proven.all()

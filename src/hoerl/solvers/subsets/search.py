@@ -15,6 +15,7 @@ _MAX_STACK_BYTES = 2**31
 _AUTO_COLUMNS = 100  # beyond this, ``auto`` attempts a proof only for very small models
 _AUTO_MODELS = 1e8
 _QUICK_COLUMNS, _QUICK_BUDGET = 64, 6e6
+_FEW_UNITS = 10  # however many columns they have, swaps would take longer than the proof
 
 
 @dataclass
@@ -49,7 +50,8 @@ class Search:
                 f"{needed / 2**30:,.1f} GB and could not end. Use method='swap' or a smaller size."
             )
         if self.method == "auto":
-            few = columns <= 1000 and math.comb(columns, largest) <= _AUTO_MODELS
+            models = math.comb(self.free, min(largest, self.free // 2))
+            few = columns <= 1000 and models <= _AUTO_MODELS
             provable = columns <= _AUTO_COLUMNS or (few and needed <= _MAX_STACK_BYTES)
             self.method = "exhaustive" if provable else "swap"
 
@@ -73,7 +75,10 @@ class Search:
         wanted[self.sizes] = True
         # Most searches end sooner than swaps would. The others need their better start, and so
         # do sizes that only redundant units can fill.
-        quick = gram.p <= _QUICK_COLUMNS and prove(*root, leaders, wanted, deadline, _QUICK_BUDGET)
+        few = self.free <= _FEW_UNITS
+        budget = self.budget if few else _QUICK_BUDGET
+        hopeful = few or gram.p <= _QUICK_COLUMNS
+        quick = hopeful and prove(*root, leaders, wanted, deadline, budget)
         if not (quick and np.isfinite(leaders.error[wanted]).all()):
             leaders = self._walk(gram).swap()
             prove(*root, leaders, wanted, deadline, self.budget)
