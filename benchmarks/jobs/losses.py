@@ -166,15 +166,6 @@ def adelie_tuned(X, y, lam, folds):
     return {"coef": fit["coef"][-1], "intercept": fit["intercept"][-1], "lam": lam[best]}
 
 
-def glum_path(X, y, lam, family):
-    from glum import GeneralizedLinearRegressor
-
-    options = {"alpha_search": True, "l1_ratio": 1, "scale_predictors": True}
-    with timed():
-        model = GeneralizedLinearRegressor(family=family, alpha=lam, **options).fit(X, y)
-    return {"coef": model.coef_path_, "intercept": model.intercept_path_}
-
-
 GLMNET_PATH = """
 library(glmnet)
 control <- list(thresh = thresh, maxit = 1e8)
@@ -261,7 +252,7 @@ JOBS = [
         "poisson-tall",
         "Poisson lasso path, 50,000 x 200",
         likelihood("poisson", 50_000, 200),
-        [*ADELIE, GLMNET, python_peer("glum", glum_path)],
+        [*ADELIE, GLMNET],
     ),
     path_job(
         "multinomial-wide",

@@ -214,3 +214,22 @@ def test_streamed_rows_share_passes_among_folds_and_values(name):
         paths.append([fit.objective for fit in NewtonPath(folds, 1e-6).solve(grid)])
     np.testing.assert_allclose(*paths, atol=1e-6)
     assert rows.passes < len(grid)
+
+
+def test_sparse_ridge_estimates_the_trace_of_its_hat_matrix():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((1200, 500), density=0.01, format="csr", rng=rng)
+    y = rng.poisson(np.exp(X @ rng.normal(0, 0.5, 500)))
+    path = hoerl.path(X, y, "poisson", "ridge", lam=np.geomspace(10, 0.1, 5), standardize=True)
+    Z = np.column_stack([np.ones(1200), X.toarray() / X.toarray().std(axis=0).clip(1e-9)])
+    for i in (0, 4):
+        gram = Z.T * np.exp(X @ path.coef[i].ravel() + path.intercept[i]) @ Z / 1200
+        hat = np.linalg.solve(gram + np.diag(np.r_[0, np.full(500, path.lam[i])]), gram)
+        assert path.df[i] == pytest.approx(hat.trace() - 1, rel=0.03)
+
+
+def test_huber_far_from_zero_keeps_its_grid_and_its_fits():
+    X, y, _ = example("huber")
+    near, far = (hoerl.path(X, y + shift, "huber", "lasso") for shift in (0, 1e8))
+    assert far.lam == pytest.approx(near.lam, rel=1e-6)
+    assert far.coef == pytest.approx(near.coef, abs=1e-4)

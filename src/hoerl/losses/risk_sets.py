@@ -45,10 +45,19 @@ class RiskSets:
         """Return the loss and its gradient, for each row of f and of weights."""
         observed = weights * self.event
         value, gradient = -np.einsum("bn,bn->b", observed, f), np.empty(f.shape)
+        untied = not self.efron or np.bincount(self.slot, self.event).max() <= 1
 
         def fill(point: int) -> None:
-            table, _, expected = self._tabulate(f[point], weights[point])
-            value[point] += np.einsum("t,t->", table[:, _WEIGHT], table[:, _LOG])
+            own, weight = f[point], np.array(weights[point])
+            if untied and np.ptp(own) < _HEADROOM:
+                own = own - (top := own.max())
+                risk = np.exp(own, out=own)
+                deaths, rivals = _breslow(self.slot, self.opens, weight, observed[point], risk)
+                value[point] += np.einsum("t,t->", deaths, np.log(rivals) + top)
+                expected = risk
+            else:
+                table, _, expected = self._tabulate(own, weight)
+                value[point] += np.einsum("t,t->", table[:, _WEIGHT], table[:, _LOG])
             np.subtract(expected, observed[point], out=gradient[point])
 
         thread_map(fill, range(len(f)), 500 * f.size * (f.shape[1] > 2000))
@@ -104,6 +113,34 @@ class _RiskSetHessian(Hessian):
         square = _cumulated_squares(self.table)[self.sets.slot]
         own = self.diagonal[:, 0] - self.risk**2 * square
         return np.maximum(own[:, None], 1e-3 * self.diagonal)
+
+
+@jit
+def _breslow(
+    slot: Array, opens: Array, weights: Array, observed: Array, risk: Array
+) -> tuple[Array, Array]:
+    """Turn ``risk`` into expected events, where one unit serves and ties need no correction.
+
+    Return each slot's weight of events, and the risk that they compete with.
+    """
+    deaths, rivals, hazard = np.zeros(len(opens)), np.zeros(len(opens)), np.empty(len(opens))
+    count, total = 0, 0.0
+    for i in range(len(slot)):
+        count, total = count + (weights[i] > 0), total + weights[i]
+    for i in range(len(slot)):
+        risk[i] *= weights[i] * (count / total)
+        rivals[slot[i]] += risk[i]
+        deaths[slot[i]] += observed[i]
+    running = 0.0
+    for t in range(len(opens) - 1, -1, -1):
+        running += rivals[t]
+        rivals[t] = running if running > 0 else 1.0
+        running = 0.0 if opens[t] else running
+    for t in range(len(opens)):
+        hazard[t] = running = (0.0 if opens[t] else running) + deaths[t] / rivals[t]
+    for i in range(len(slot)):
+        risk[i] *= hazard[slot[i]]
+    return deaths, rivals
 
 
 @jit

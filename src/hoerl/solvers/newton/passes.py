@@ -133,9 +133,10 @@ def _products(design: Design, columns: Array, weights: Array, center: Array) -> 
 
 def predict(block: Block, coef: Array, level: Array) -> Array:
     """Return f with shape (L, n, K), laid out with the rows adjacent so that losses vectorize."""
-    length, _, outputs = coef.shape
+    length, width, outputs = coef.shape
     f = np.empty((length * outputs, len(block)))
-    moves = block.design.times(np.hstack(list(coef))).T if coef.any() else 0.0
+    columns = coef.transpose(1, 0, 2).reshape(width, length * outputs)
+    moves = block.design.times(np.ascontiguousarray(columns)).T if coef.any() else 0.0
     np.add(moves, level.reshape(-1, 1), out=f)
     f = f.reshape(length, outputs, -1).transpose(0, 2, 1)
     if block.offset is not None:
@@ -163,12 +164,22 @@ def _summarize(
     block: Block,
 ) -> tuple[Array, Array, Array, Array, list[Array]]:
     length, width, outputs = coef.shape
+    # A loss that couples rows takes them all at once, but the products still go piece by piece.
+    cut = not loss.separable and not block.design.is_sparse
+    slices = row_blocks(len(block), width) if cut else [slice(None)]
+    pieces = [block.rows(rows) for rows in slices] if cut else [block]
     with np.errstate(over="ignore", invalid="ignore"):  # a wild trial is rejected by its value
-        value, slopes, dispersion = loss.totals(
-            block.y, predict(block, coef, level), _weights(block, folds)
-        )
+        parts = thread_map(partial(predict, coef=coef, level=level), pieces)
+        f = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        value, slopes, dispersion = loss.totals(block.y, f, _weights(block, folds))
         slopes = slopes.transpose(0, 2, 1).reshape(length * outputs, -1)
-        products = block.design.transpose_times(slopes.T) if width else np.empty((0, len(slopes)))
+
+        def product(i: int) -> Array:
+            return pieces[i].design.transpose_times(slopes[:, slices[i]].T)
+
+        products = np.empty((0, len(slopes)))
+        if width:
+            products = reduce(iadd, thread_map(product, range(len(pieces))))
         sums = slopes.sum(axis=1)
     dispersion = np.full(length, np.inf) if dispersion is None else dispersion
     return value, dispersion, sums, products, _grams(loss, anchors, block)

@@ -119,4 +119,6 @@ def _uses_all_features(problem: Problem) -> bool:
     rows, (n, p) = problem.rows, problem.rows.shape
     if not rows.in_memory or p <= 300 or problem.regularizer.required.mean() > 0.5:
         return True
-    return p <= min(n // 4, 1000) and not rows.is_sparse
+    if rows.is_sparse:  # a whole gradient costs less than the fits that a working set would repeat
+        return n >= 2000 and p <= 8 * n
+    return p <= min(n // 4, 1000)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from hoerl.core.arrays import Array
+from hoerl.core.parallel import checkpoint
 from hoerl.penalties.base import Regularizer
 from hoerl.penalties.separable import Separable
 from hoerl.solvers.active_set import ActiveSet
@@ -16,6 +17,8 @@ from hoerl.solvers.quadratic import Minimizer, Quadratic, minimizer_for
 
 _JITTER = 1e-11  # of the diagonal: it outweighs the rounding of a Schur complement
 _WORTH_SHARING = 200  # variables, from which neighbouring values of lam share a ridge term
+_FEW = 48  # variables, for which a factor costs less than the bookkeeping that would save it
+_PROBES = 4
 _NEAR = 1.3  # the ratio by which a shared ridge term may lie outside a batch
 
 
@@ -43,6 +46,8 @@ def stepper_for(hessian: Hessian, regularizer: Regularizer, null: float, rows: i
         shares = size > _WORTH_SHARING and size**2 > 30 * rows
         if is_ridge(regularizer):
             return _Ridge(hessian.matrix, regularizer.l2, shares)
+        if size <= _FEW:
+            return _Direct(hessian.matrix, regularizer)
         if shares or not regularizer.l2.any():
             return _Elimination(hessian.matrix, regularizer)
     return _Minimizers(hessian, regularizer, null)
@@ -96,6 +101,47 @@ class _Minimizers(Stepper):
             minimizer, start = self.kept[lam], starts[i, :, None]
             found[i] = minimizer.solve(quadratic, lams[i : i + 1], start, tolerances[i]).ravel()
         return found, hessian.times(found.T).T - linear
+
+    def shrinkage(self, lams: Array) -> Array | float:
+        ridge = self.regularizer
+        if not (isinstance(ridge, Separable) and is_ridge(ridge)):
+            return 0.0
+        return np.array([_probed_shrinkage(self.hessian, lam * ridge.l2) for lam in lams])
+
+
+def _probed_shrinkage(hessian: Hessian, ridge: Array) -> float:
+    """Estimate the trace of (H + R)⁻¹ R by conjugate gradients on fixed random signs."""
+    size, total = hessian.size, hessian.diagonal + ridge
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (size, _PROBES))
+    residual, inverse = np.sqrt(ridge)[:, None] * signs, 1 / np.where(total > 0, total, np.inf)
+    direction, energy, lost = inverse[:, None] * residual, inverse @ residual**2, 0.0
+    for _ in range(size):
+        checkpoint()
+        curved = hessian.times(direction) + ridge[:, None] * direction
+        length = energy / (np.einsum("sk,sk->k", direction, curved) + 1e-300)
+        gained = length @ energy / _PROBES
+        lost += gained
+        if gained <= 1e-3 * max(size - lost, 1e-3):
+            break
+        residual -= length * curved
+        previous, energy = energy, inverse @ residual**2
+        direction = inverse[:, None] * residual + energy / (previous + 1e-300) * direction
+    return lost
+
+
+class _Direct(Stepper):
+    """The lasso's kin on few variables, by one call of the active set for all values of ``lam``."""
+
+    def __init__(self, gram: Array, penalty: Separable) -> None:
+        self.gram = gram + np.diag(_JITTER * gram.diagonal())
+        self.active_set = ActiveSet(self.gram, penalty)
+
+    def step(
+        self, coef: Array, gradient: Array, lams: Array, starts: Array, tolerances: Array
+    ) -> tuple[Array, Array]:
+        linear = coef @ self.gram - gradient
+        found = self.active_set.solve(linear, lams, starts[0])
+        return found, found @ self.gram - linear
 
 
 class _Ridge(Stepper):
