@@ -63,11 +63,11 @@ class Surviving(Supervised):
             strata = per_row(strata, "strata", len(f))[:, 0]
         return self.baseline_.survival(f, times, strata)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Return R², or Harrell's concordance for the Cox loss."""
         if "baseline_" not in vars(self):
-            return float(super().score(X, y, sample_weight))  # type: ignore[misc]
-        f, loss = self._function(X), self.fit_.loss
+            return float(super().score(X, y, sample_weight, offset))  # type: ignore[misc]
+        f, loss = self._function(X, offset), self.fit_.loss
         response = loss.response(per_row(y, "y", len(f)))
         block = Block.of(None, response, relative_weights(sample_weight, len(f)))
         return float(NAMED_SCORES["concordance"](loss).of(block, f[None])[0])

@@ -18,7 +18,7 @@ TIME, EVENT, STRATUM, SLOT = range(4)
 
 @dataclass(eq=False, repr=False)
 class Cox(DifferentiableLoss, name="cox"):
-    """The negative log partial likelihood. exp(f) is the relative hazard; there is no intercept.
+    """The negative log partial likelihood. exp(f) is the hazard relative to the average row.
 
     y has the columns time and event (1 if it happened, 0 if censored). A third column numbers
     the strata, each of which has its own baseline hazard.

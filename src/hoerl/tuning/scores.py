@@ -88,7 +88,7 @@ class SquaredError(RowScore):
 
     def in_folds(self, problems: Sequence[Problem], solutions: Sequence[Solution]) -> Array:
         parts = problems[0].rows.parts(diagonal=True)
-        if parts[0].scatter.ndim == 1:
+        if parts[0].scatter.ndim == 1 or any(map(_cancels, problems, solutions)):
             return super().in_folds(problems, solutions)
         p, scores = problems[0].features, []
         for problem, solution in zip(problems, solutions, strict=True):
@@ -101,6 +101,13 @@ class SquaredError(RowScore):
             scatter = np.einsum("lkp,lpk->l", pulled, coef) + held.scatter[p:, p:].trace()
             scores.append((scatter.clip(0) / held.weight + (bias * bias).sum(axis=1)) / outputs)
         return np.array(scores)
+
+
+def _cancels(problem: Problem, solution: Solution) -> bool:
+    """Say whether the terms of f are so much larger than y that their squares lose its digits."""
+    spread = np.sqrt(problem.spread.variance)
+    terms = spread[solution.columns] @ np.abs(solution.coef)
+    return bool((terms > 1e4 * spread[problem.features :]).any())
 
 
 class PartialLikelihood(Score):

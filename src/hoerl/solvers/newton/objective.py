@@ -153,7 +153,7 @@ class Objective:
 
     def solution(self, points: Array, lams: Array, loss: Array, gap: Array) -> Solution:
         coef, intercept = self.problem.unscaled(self.columns, points[:, 1:], points[:, 0])
-        if self.loss.shift_invariant:
+        if self.loss.shift_invariant and self.has_intercept:
             intercept -= intercept.mean(axis=1, keepdims=True)
         df = self.regularizer.df(flat(points)) if len(self.columns) else 0 * lams
         objective = loss + self.penalty(points, lams)

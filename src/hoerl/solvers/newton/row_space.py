@@ -54,7 +54,7 @@ class _Rotation:
         flat *= self.gain[:, None] ** 2
         coef = flat.reshape(-1, len(lams), problem.outputs).transpose(1, 0, 2)
         coef[:, self.free] = rotated[:, rank:] * scaling.gain[self.free, None]
-        intercept = self.latest.intercept - scaling.center @ coef * problem.loss.has_intercept
+        intercept = self.latest.intercept - scaling.center @ coef
         columns = np.arange(problem.features)
         return replace(self.latest, columns=columns, coef=coef, intercept=intercept)
 
