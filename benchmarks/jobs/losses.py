@@ -221,21 +221,18 @@ def tuned_job(name, title, data, peers):
 
 WIDE, TALL = likelihood("binomial", 500, 20_000), likelihood("binomial", 50_000, 200)
 
+# Each job keeps the peers that can be the fastest on it.
 JOBS = [
-    path_job("logistic-wide", "Logistic lasso path, 500 x 20,000", WIDE, [*ADELIE, GLMNET]),
-    path_job("logistic-tall", "Logistic lasso path, 50,000 x 200", TALL, [*ADELIE, GLMNET]),
+    path_job("logistic-wide", "Logistic lasso path, 500 x 20,000", WIDE, ADELIE),
+    path_job("logistic-tall", "Logistic lasso path, 50,000 x 200", TALL, ADELIE),
     path_job(
         "logistic-sparse",
         "Logistic lasso path, 10,000 x 50,000, 0.2% filled",
         likelihood("binomial", 10_000, 50_000, scattered),
         [r_peer("glmnet", GLMNET_PATH, thresh=1e-7, tighten=tolerances("thresh", 14)[::2])],
     ),
-    tuned_job(
-        "logistic-wide-cv", "Logistic lasso, 10-fold, 500 x 20,000", WIDE, [CV_ADELIE, CV_GLMNET]
-    ),
-    tuned_job(
-        "logistic-tall-cv", "Logistic lasso, 10-fold, 50,000 x 200", TALL, [CV_ADELIE, CV_GLMNET]
-    ),
+    tuned_job("logistic-wide-cv", "Logistic lasso, 10-fold, 500 x 20,000", WIDE, [CV_GLMNET]),
+    tuned_job("logistic-tall-cv", "Logistic lasso, 10-fold, 50,000 x 200", TALL, [CV_ADELIE]),
     tuned_job(
         "logistic-small-cv",
         "Logistic lasso, 10-fold, 300 x 20",
@@ -246,7 +243,7 @@ JOBS = [
         "poisson-wide",
         "Poisson lasso path, 500 x 20,000",
         likelihood("poisson", 500, 20_000),
-        [*ADELIE, GLMNET],
+        ADELIE,
     ),
     path_job(
         "poisson-tall",
@@ -270,12 +267,12 @@ JOBS = [
         "cox-wide",
         "Cox lasso path, 500 x 10,000",
         likelihood("cox", 500, 10_000),
-        [*ADELIE, GLMNET],
+        ADELIE,
     ),
     path_job(
         "cox-tall",
         "Cox lasso path, 20,000 x 200",
         likelihood("cox", 20_000, 200),
-        [*ADELIE, GLMNET],
+        ADELIE,
     ),
 ]

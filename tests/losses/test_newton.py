@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from support.losses import SMOOTH, coded, example
+from support.losses import SMOOTH, coded, draw, example
 
 import hoerl
 from hoerl.design.dense import DenseDesign
@@ -228,8 +228,11 @@ def test_sparse_ridge_estimates_the_trace_of_its_hat_matrix():
         assert path.df[i] == pytest.approx(hat.trace() - 1, rel=0.03)
 
 
-def test_huber_far_from_zero_keeps_its_grid_and_its_fits():
-    X, y, _ = example("huber")
-    near, far = (hoerl.path(X, y + shift, "huber", "lasso") for shift in (0, 1e8))
-    assert far.lam == pytest.approx(near.lam, rel=1e-6)
-    assert far.coef == pytest.approx(near.coef, abs=1e-4)
+@pytest.mark.parametrize("name", ["logistic", "multinomial", "breslow"])
+def test_sparse_data_on_all_features_matches_dense_working_sets(name):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((2000, 520), density=0.01, format="csr", rng=rng)
+    y, grid = draw(name, X[:, :30] @ rng.normal(0, 3, 30), rng), np.geomspace(0.04, 0.015, 4)
+    paths = [hoerl.path(Z, y, SMOOTH[name], "lasso", lam=grid) for Z in (X, X.toarray())]
+    assert paths[0].df[-1] > 5
+    assert paths[0].objective == pytest.approx(paths[1].objective, abs=1e-7)

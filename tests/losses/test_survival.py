@@ -62,3 +62,15 @@ def test_few_events_and_one_feature():
     model = Regressor("cox", "lasso").fit(X[:, :1], y[:, :2])
     assert np.isfinite(model.path_.score).all()
     assert model.predict_survival(X[:3, :1], 2.0).shape == (3, 1)
+
+
+@pytest.mark.parametrize("span", [1, 200])
+def test_untied_times_in_strata_have_breslows_value_and_slope(span):
+    rng = np.random.default_rng(1)
+    y = np.column_stack([rng.random(30), rng.random(30) < 0.6, rng.integers(3, size=30)])
+    f, w = span * rng.random(30), np.tile([0.5, 2, 0.5], 10)
+    loss, steps = hoerl.losses.Cox(), 1e-5 * np.eye(30)
+    value, gradient, _ = loss.totals(loss.response(y), f[None, :, None], w)
+    slopes = [(breslow_loss(y, f + d, w) - breslow_loss(y, f - d, w)) / 2e-5 for d in steps]
+    assert value[0] == pytest.approx(breslow_loss(y, f, w))
+    np.testing.assert_allclose(gradient.ravel(), slopes, atol=1e-6)

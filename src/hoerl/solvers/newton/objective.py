@@ -76,7 +76,7 @@ class Objective:
         """What there is to explain. Where that is nothing, a floor keeps rounding out of gaps."""
         unitless = self.loss.likelihood or self.loss.classifies
         floor = 1e-8 * abs(self.saturated) + (1e-20 if unitless else 1e-290)
-        floor += 0 if unitless else 1e-18 * float(self.intercept @ self.intercept)
+        floor += 0 if unitless else 1e-16 * float(self.intercept @ self.intercept)
         return max(self.null_loss - self.saturated, floor)
 
     @property

@@ -120,5 +120,5 @@ def _uses_all_features(problem: Problem) -> bool:
     if not rows.in_memory or p <= 300 or problem.regularizer.required.mean() > 0.5:
         return True
     if rows.is_sparse:  # a whole gradient costs less than the fits that a working set would repeat
-        return n >= 2000 and p <= 8 * n
+        return n >= 2000 and p <= min(8 * n, rows.whole().design.matrix.nnz // 10)
     return p <= min(n // 4, 1000)

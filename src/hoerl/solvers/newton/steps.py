@@ -18,7 +18,7 @@ from hoerl.solvers.quadratic import Minimizer, Quadratic, minimizer_for
 _JITTER = 1e-11  # of the diagonal: it outweighs the rounding of a Schur complement
 _WORTH_SHARING = 200  # variables, from which neighbouring values of lam share a ridge term
 _FEW = 48  # variables, for which a factor costs less than the bookkeeping that would save it
-_PROBES = 4
+_PROBED = 20_000  # random signs behind an estimated trace, in at least four vectors
 _NEAR = 1.3  # the ratio by which a shared ridge term may lie outside a batch
 
 
@@ -112,14 +112,15 @@ class _Minimizers(Stepper):
 def _probed_shrinkage(hessian: Hessian, ridge: Array) -> float:
     """Estimate the trace of (H + R)⁻¹ R by conjugate gradients on fixed random signs."""
     size, total = hessian.size, hessian.diagonal + ridge
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (size, _PROBES))
+    probes = max(4, _PROBED // size)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (size, probes))
     residual, inverse = np.sqrt(ridge)[:, None] * signs, 1 / np.where(total > 0, total, np.inf)
     direction, energy, lost = inverse[:, None] * residual, inverse @ residual**2, 0.0
     for _ in range(size):
         checkpoint()
         curved = hessian.times(direction) + ridge[:, None] * direction
         length = energy / (np.einsum("sk,sk->k", direction, curved) + 1e-300)
-        gained = length @ energy / _PROBES
+        gained = length @ energy / probes
         lost += gained
         if gained <= 1e-3 * max(size - lost, 1e-3):
             break
