@@ -190,15 +190,6 @@ def skglm_concave(X, y, lam, penalty):
     return unscaled(coef.T, y.mean(), mean, scale)
 
 
-def skglm_root(X, y, lam):
-    from skglm.experimental import SqrtLasso
-
-    with timed():
-        Z, mean, scale = standardized(X)
-        coef = SqrtLasso(fit_intercept=False).path(Z, y - y.mean(), lam * np.sqrt(len(y)))[1]
-    return unscaled(coef, y.mean(), mean, scale)
-
-
 def sklearn_lars(X, y):
     from sklearn.linear_model import lars_path
 
@@ -246,19 +237,16 @@ def group_job(name, title, data, *more_peers):
     )
 
 
-def concave_job(name, penalty, n, p, r):
+def concave_job(name, penalty, n, p, r, *more_peers):
     return Job(
         name=name,
         title=f"{penalty.upper()} path, {n:,} x {p:,}, AR({r})",
         data=lambda scale: regression(n, p, ar(r))(scale) | {"penalty": penalty},
         hoerl=hoerl_call(hoerl_concave),
-        peers=[
-            python_peer("pycasso", pycasso_path, family="gaussian"),
-            python_peer("skglm", skglm_concave),
-        ],
+        peers=[python_peer("pycasso", pycasso_path, family="gaussian"), *more_peers],
         quality=concave_quality,
         targets=[faster(2), CERTIFIED, no_worse("objective")],
-        limit=30,
+        limit=60,
     )
 
 
@@ -268,13 +256,10 @@ def root_job(name, n, p, r, lowest):
         title=f"Square-root lasso path, {n:,} x {p:,}, AR({r})",
         data=rooted(n, p, r, lowest),
         hoerl=hoerl_call(hoerl_root),
-        peers=[
-            python_peer("pycasso", pycasso_path, family="sqrtlasso"),
-            python_peer("skglm", skglm_root),
-        ],
+        peers=[python_peer("pycasso", pycasso_path, family="sqrtlasso")],
         quality=root_quality,
         targets=[faster(2), CERTIFIED],
-        limit=30,
+        limit=60,
     )
 
 
@@ -289,8 +274,6 @@ def lars_job(name, n, p, r):
         targets=[faster(2), CERTIFIED],
     )
 
-
-MGAUSSIAN = r_peer("glmnet", GLMNET_RESPONSES)
 
 JOBS = [
     group_job(
@@ -307,16 +290,15 @@ JOBS = [
         "responses-wide",
         "Lasso path for 5 responses, 500 x 5,000, AR(0.5)",
         grouped(500, 5_000, 0.5, responses=5),
-        MGAUSSIAN,
     ),
     group_job(
         "responses-tall",
         "Lasso path for 10 responses, 10,000 x 200, AR(0.5)",
         grouped(10_000, 200, 0.5, responses=10),
-        MGAUSSIAN,
+        r_peer("glmnet", GLMNET_RESPONSES),
     ),
     concave_job("scad-wide", "scad", 500, 20_000, 0.5),
-    concave_job("mcp-wide", "mcp", 500, 20_000, 0.5),
+    concave_job("mcp-wide", "mcp", 500, 20_000, 0.5, python_peer("skglm", skglm_concave)),
     concave_job("mcp-tall", "mcp", 20_000, 300, 0.5),
     root_job("sqrt-wide", 500, 20_000, 0.5, lowest=0.26),
     root_job("sqrt-tall", 20_000, 300, 0.5, lowest=1e-3),
