@@ -62,6 +62,18 @@ def test_the_levels_of_a_category_enter_together():
     assert hoerl.Regressor(penalty=by_name, lam=0.1).fit(frame, y).coef_.all()
 
 
+@pytest.mark.parametrize(
+    "named", [{"x0": "x3", "x1": "x3", "x2": "z"}, {"x0": 2, "x1": 2, "x2": 10}]
+)
+def test_columns_left_out_of_a_dict_stand_alone_and_come_last(named):
+    X, y = regression(40, 4)
+    ours, listed = (
+        hoerl.Regressor(penalty=GroupLasso(groups, weights=[1, 2, 3]), lam=0.05).fit(X, y)
+        for groups in (named, [0, 0, 1, 2])
+    )
+    np.testing.assert_allclose(ours.coef_, listed.coef_)
+
+
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
 def test_several_responses_share_their_features(l1_ratio):
     X, y = regression(60, 200)

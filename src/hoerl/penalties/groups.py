@@ -27,8 +27,8 @@ class GroupLasso(Penalty, name="group_lasso"):
     l1_ratio : float, default 0
         The sparse-group lasso: l1_ratio ‖b‖₁ plus (1 - l1_ratio) times the sum above.
     weights : array-like or dict, optional
-        A factor for each group, in the order of the sorted labels or by label. 0 leaves a group
-        unpenalized.
+        A factor for each group, by label, or in the order of the sorted labels and then of the
+        columns left out. 0 leaves a group unpenalized.
     """
 
     groups: Any = None
@@ -96,14 +96,23 @@ def weighted_groups(groups: Any, weights: Any, layout: Layout) -> tuple[Array, A
 
 
 def _labelled(groups: Any, layout: Layout) -> tuple[list[str], Array]:
-    """Return the sorted labels as text, and the position among them of each feature's."""
+    """Return the names of the groups, and the position among them of each feature's."""
     columns = int(layout.source.max(initial=-1)) + 1
     if isinstance(groups, Mapping):
         names = list(layout.labels or [f"x{position}" for position in range(columns)])
         given = {position_of(str(name), names): label for name, label in groups.items()}
-        groups = [given.get(position, name) for position, name in enumerate(names)]
-    labels = np.asarray(groups)
-    labels, group = np.unique(labels.tolist() if labels.dtype == object else labels, False, True)
+        labels, found = _sorted(list(given.values()))
+        alone, group = np.setdiff1d(np.arange(columns), list(given)), np.empty(columns, np.intp)
+        group[list(given)], group[alone] = found, len(labels) + np.arange(len(alone))
+        return labels + [names[position] for position in alone], group[layout.source]
+    labels, group = _sorted(groups)
     if len(group) not in (columns, layout.units.max() + 1):
         raise ValueError(f"groups has {len(group)} labels, but {layout.describe()}.")
-    return labels.astype(str).tolist(), group[layout.source] if len(group) == columns else group
+    return labels, group[layout.source] if len(group) == columns else group
+
+
+def _sorted(groups: Any) -> tuple[list[str], Array]:
+    """Return the sorted labels as text, and the position of each among them."""
+    labels = np.asarray(groups)
+    labels, group = np.unique(labels.tolist() if labels.dtype == object else labels, False, True)
+    return labels.astype(str).tolist(), group
