@@ -13,6 +13,7 @@ from benchmarks.quality import held_out_error
 from benchmarks.targets import faster, no_worse
 
 COLUMNS, TEST_ROWS = 100, 10_000
+COPIES = 10  # of the rows: they are as slow to read as new ones, and far quicker to write
 
 PANDAS = """
 import json, sys
@@ -36,7 +37,7 @@ def table_on_disk(scale):
     import duckdb
 
     rng = np.random.default_rng(0)
-    n = scale(1_050_000, 500)
+    n = scale(105_000, 100)
     X = correlated(rng, n + TEST_ROWS, COLUMNS, 0.5)
     y = signal(rng, X, 20)
     table = {f"x{j}": X[:n, j].round(6) for j in range(COLUMNS)}
@@ -44,6 +45,9 @@ def table_on_disk(scale):
     path = scale.folder / f"table-{n}.csv"
     with duckdb.connect() as connection:
         connection.register("rows", table).table("rows").write_csv(str(path))
+    _, _, rows = path.read_bytes().partition(b"\n")
+    with path.open("ab") as file:
+        file.writelines([rows] * (COPIES - 1))
     return {"path": path, "X_test": X[n:].copy(), "y_test": y[n:]}
 
 
@@ -66,7 +70,7 @@ def pandas_lasso(path, X_test, engine):
 JOBS = [
     Job(
         name="csv",
-        title="`hoerl fit`, lasso, 10-fold, from a 1 GB CSV (1,050,000 x 100)",
+        title="`hoerl fit`, lasso, 10-fold, from a 1 GB CSV (105,000 x 100, ten times over)",
         data=table_on_disk,
         hoerl=hoerl_call(command_line),
         peers=[

@@ -1,8 +1,12 @@
 """Tuning on Parquet files that are streamed, against reading them once and the arithmetic alone."""
 
+import functools
 import json
+import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 
@@ -11,26 +15,46 @@ from benchmarks.job import CORES, Job, hoerl_call, python_peer
 from benchmarks.targets import at_most, faster
 
 COLUMNS, FILE_ROWS = 100, 1_250_000  # 1 GB a file
+TERMS = 8  # of the additive model: enough that their columns, too, are streamed
 MODELS = {
     "lasso": {"penalty": "lasso"},
-    "additive": {"kernel": "spline(x0) + spline(x1) + spline(x2) + spline(x3)"},
+    "additive": {"kernel": " + ".join(f"spline(x{j})" for j in range(TERMS))},
 }
+
+
+@functools.cache
+def store():
+    """A folder that the jobs share, and that lasts until the run ends."""
+    return tempfile.TemporaryDirectory(prefix="hoerl-benchmark-")
+
+
+@functools.cache
+def parquet_file(n, number):
+    """Later files copy the first: they are as slow to read as new rows, and quicker to write."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    path = Path(store().name) / f"rows-{n}-{number}.parquet"
+    if number:
+        return shutil.copyfile(parquet_file(n, 0), path)
+    rng, names = np.random.default_rng(0), [*(f"x{j}" for j in range(COLUMNS)), "y"]
+    schema = pa.schema(dict.fromkeys(names, pa.float64()))
+    X = np.empty((COLUMNS, n // 10))
+    with parquet.ParquetWriter(path, schema, use_dictionary=False) as writer:
+        for _ in range(10):
+            rng.random(out=X)
+            y = np.sin(6 * X[:4]).sum(axis=0) + X[4:20].sum(axis=0) + rng.standard_normal(n // 10)
+            writer.write_table(pa.table([*X, y], schema=schema))
+    return path
 
 
 def parquet_files(count):
     def data(scale):
-        import pyarrow as pa
-        from pyarrow import parquet
-
-        n, rng = scale(FILE_ROWS, 500), np.random.default_rng(0)
-        folder = scale.folder / f"rows-{n}"
+        folder = scale.folder / "rows"
         folder.mkdir()
         for number in range(count):
-            X = rng.random((COLUMNS, n))
-            y = np.sin(6 * X[:4]).sum(axis=0) + X[4:20].sum(axis=0) + rng.standard_normal(n)
-            table = pa.table({f"x{j}": x for j, x in enumerate(X)} | {"y": y})
-            path = folder / f"part-{number}.parquet"
-            parquet.write_table(table, path, 125_000, use_dictionary=False)
+            path = parquet_file(scale(FILE_ROWS, 500), number)
+            (folder / f"part-{number}.parquet").symlink_to(path)
         return {"folder": folder}
 
     return data
@@ -53,7 +77,8 @@ def read_and_compute(folder, model):
     with timed(), duckdb.connect(config={"threads": CORES}) as connection:
         for path in sorted(folder.iterdir()):
             *columns, y = connection.read_parquet(str(path)).fetchnumpy().values()
-            Regressor(**MODELS[model]).fit(np.array(columns).T, y)
+            used = columns[:TERMS] if model == "additive" else columns
+            Regressor(**MODELS[model]).fit(np.array(used).T, y)
     return {}
 
 
@@ -61,7 +86,7 @@ def job(model, gigabytes):
     return Job(
         name=f"streamed-{model}-{gigabytes}gb",
         title=f"`hoerl fit`, {model}, tuned, on {gigabytes} GB of Parquet "
-        f"({gigabytes * FILE_ROWS:,} x {COLUMNS})",
+        f"({gigabytes} files of the same {FILE_ROWS:,} x {COLUMNS})",
         data=parquet_files(gigabytes),
         hoerl=hoerl_call(command_line, model=model),
         peers=[
