@@ -232,6 +232,19 @@ def test_the_output_says_how_each_column_was_taken(tmp_path):
     assert list(named["coef"]) == ["customer_id", "area"]
 
 
+def test_na_among_codes_is_never_guessed(tmp_path):
+    rows = [["land", "x", "price"]]
+    rows += [[("DE", "NA", "FR")[k % 3], str(k % 7), str(k % 3 * 10)] for k in range(30)]
+    words = "fit", written(tmp_path / "a.csv", rows), *FIT, "--missing", "drop"
+    assert "line 3, column 'land': 'NA' could be a code" in refusal(*words)
+    assert facts(*words, "--na", "NA")["rows"] == 20
+    assert facts(*words, "--na", "fr,?")["rows"] == 20
+    assert facts(*words, "--na", "", "-o", "m.hoerl")["rows"] == 30
+    predicted = pd.read_csv(io.StringIO(output("predict", "m.hoerl", "a.csv")))["prediction"]
+    np.testing.assert_allclose(predicted[:3], [0, 10, 20], atol=0.2)
+    assert "not numbers" in refusal(*words, "--na=-999")
+
+
 def test_a_file_name_is_neither_sql_nor_a_pattern(expected, tmp_path):
     written(tmp_path / "it's 1.csv", ROWS[:9])
     assert_model(facts("fit", written(tmp_path / "it's [1].csv", ROWS), *FIT), expected)

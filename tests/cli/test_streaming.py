@@ -48,7 +48,8 @@ def stream(monkeypatch):
     def shrink():
         monkeypatch.setattr(streaming, "LARGEST_HELD", 1000)
         monkeypatch.setattr(source.Source, "memory", lambda self: 1000)
-        monkeypatch.setattr(parquet, "PART_BYTES", 16_000)
+        monkeypatch.setattr(parquet, "PART_BYTES", 40_000)
+        monkeypatch.setattr(parquet, "_QUERY_CELLS", 700)
         monkeypatch.setattr(parts, "PREVIEW_ROWS", 320)
 
     monkeypatch.setattr(parts, "_PREVIEW_PLACES", 2)
@@ -120,6 +121,18 @@ def test_a_late_fault_is_named_as_in_memory(column, value, options, frame, strea
     assert "row 431 of data/part-10.parquet" in expected.replace("\\", "/")
     stream()
     assert refusal(*words).split("Give")[0].split("Correct")[0] in expected
+
+
+def test_a_shuffled_row_counter_is_left_out(frame, stream):
+    write(frame.assign(row=np.random.default_rng(1).permutation(900), number=frame.row**2))
+    stream()
+    assert list(facts("fit", DATA, "-t", "y", "--lam", "1")["left_out"]) == ["row"]
+
+
+def test_a_late_na_among_codes_is_not_dropped(frame, stream):
+    write(frame.assign(site=np.where(frame.row > 800, "NA", np.where(frame.a > 0, "DE", "FR"))))
+    stream()
+    assert "'NA' could be a code" in refusal("fit", DATA, "-t", "y", "--missing", "drop")
 
 
 def test_a_column_that_is_almost_empty_is_not_called_empty(frame, stream):

@@ -71,6 +71,9 @@ class File:
     date_order: Annotated[
         str | None, option("dmy|mdy|ymd", "How to read a date like 01/02/2024.")
     ] = None
+    na: Annotated[
+        str | None, option("WORDS", "What stands for a missing value, such as '?,none', or ''.")
+    ] = None
 
     def open(self) -> Any:
         """Return a context that gives the file's source of rows."""
@@ -79,7 +82,7 @@ class File:
 
         separator = "\t" if self.separator in ("tab", "\\t") else self.separator
         spelling = self.encoding.lower(), self.decimal, self.thousands, self.date_order
-        return open_source(self.data, Dialect(separator, self.skip, *spelling))
+        return open_source(self.data, Dialect(separator, self.skip, *spelling, self.na))
 
     @property
     def inputs(self) -> Sequence[Path | int]:

@@ -151,5 +151,6 @@ class _Writer:
                 raise ValueError(f"--keep cannot take {name!r}: the output has such a column.")
             self.rows.writerow(map(self._safe, [*self.carried_names, *cells]))
             self.carried_names = None
-        columns = [column[rows] for column in (*carried, *cells.values())]
-        self.rows.writerows(zip(*(map(self._safe, column) for column in columns), strict=True))
+        columns = [column[rows].tolist() for column in (*carried, *cells.values())]
+        safe = (map(self._safe, one) if str in set(map(type, one)) else one for one in columns)
+        self.rows.writerows(zip(*safe, strict=True))

@@ -43,7 +43,13 @@ def read_batches(
     kinds = dict.fromkeys(columns.dates, "date") | dict.fromkeys(columns.levels, "category")
     names, order = columns.names, source.dialect.date_order
     known = [
-        Known(position, kinds.get(j, "number"), order, fitted_orders.get(names[j], ""))
+        Known(
+            position,
+            kinds.get(j, "number"),
+            order,
+            fitted_orders.get(names[j], ""),
+            columns.levels.get(j, ()),
+        )
         for j, position in enumerate(feature_positions(source, columns))
     ]
     known += [Known(position, "number") for position in offsets]

@@ -15,11 +15,6 @@ def quoted(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
-def is_missing(cell: str) -> bool:
-    """Tell whether a cell stands for no value."""
-    return cell.strip().lower() in MISSING
-
-
 @dataclass(frozen=True)
 class Dialect:
     """What a user states about a file's spelling. ``None`` leaves it to the file's content."""
@@ -30,6 +25,7 @@ class Dialect:
     decimal: str = "."
     thousands: str | None = None
     date_order: str | None = None
+    na: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("--decimal mark", self.decimal, (".", ","))
@@ -41,6 +37,18 @@ class Dialect:
             check_choice("--date-order", self.date_order, ("dmy", "mdy", "ymd"))
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ValueError(f"--separator is one character or 'tab', not {self.separator!r}.")
+        for word in filter(self.is_number, self._stated_missing):
+            raise ValueError(f"--na takes words, not numbers such as {word}. Empty those cells.")
+
+    @functools.cached_property
+    def _stated_missing(self) -> tuple[str, ...]:
+        return ("", *(word.strip().lower() for word in (self.na or "").split(",")))
+
+    def is_missing(self, cell: str, among_text: bool = False) -> bool:
+        """Tell whether a cell stands for no value. Only among text can NA mean something else."""
+        word = cell.strip().lower()
+        is_usual = word in MISSING and (self.na is None or not among_text)
+        return is_usual or word in self._stated_missing
 
     @property
     def is_plain(self) -> bool:
@@ -79,8 +87,13 @@ class Dialect:
         words = [f"WHEN {quoted(word)} THEN {value}" for word, value in TRUTH.items()]
         word = f"lower(trim(coalesce({cell}, '')))"
         other = f"CASE {word} {' '.join(words)} ELSE 'inf'::DOUBLE END"
-        missing = f"{word} IN ({', '.join(map(quoted, MISSING))})"
-        return f"coalesce(try_cast({digits} AS DOUBLE), if({missing}, 'nan'::DOUBLE, {other}))"
+        missing = f"{word} IN ({', '.join(map(quoted, MISSING + self._stated_missing))})"
+        plain = (
+            f"try_cast({cell} AS DOUBLE), " if self.is_plain else ""
+        )  # spares most cells the rest
+        return (
+            f"coalesce({plain}try_cast({digits} AS DOUBLE), if({missing}, 'nan'::DOUBLE, {other}))"
+        )
 
     def remedy(self, cell: str) -> str | None:
         """Return the options under which a cell would be a number, if there are any."""

@@ -1,5 +1,6 @@
 """What a column of a file holds: numbers, dates, categories, or nothing to learn from."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 from hoerl.core.arrays import Array
 from hoerl.design.columns import Columns, Table
 from hoerl.io import dates
-from hoerl.io.cells import TRUTH, is_missing
+from hoerl.io.cells import TRUTH
 from hoerl.io.source import Source
 
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
@@ -26,22 +27,32 @@ _DECORATED = re.compile(
 
 @dataclass
 class Column:
-    """A column as floats: numbers, days since 1970, or positions in ``levels``; NaN if missing."""
+    """A column as floats: numbers, days since 1970, or positions in ``levels``; NaN if missing.
+
+    ``first_na`` is the first row in which a category was spelled NA.
+    """
 
     values: Array
     kind: str = "number"
     levels: list[str] = field(default_factory=list)
     date_order: str = ""
+    first_na: int | None = None
 
 
 @dataclass
 class Known:
-    """A column whose kind is settled. Ambiguous dates have ``order``, or else the likely one."""
+    """A column whose kind is settled. Ambiguous dates have ``order``, or else the likely one.
+
+    ``levels`` are those of a fitted model, which are never missing. ``coded`` says that the levels
+    look like NA.
+    """
 
     position: int
     kind: str
     order: str | None = None
     likely: str = ""
+    levels: Collection[str] = ()
+    coded: bool = False
 
     def sql(self, source: Source) -> str:
         if self.kind == "number":
@@ -52,9 +63,9 @@ class Known:
     def column(self, source: Source, cells: Array, first_row: int = 0) -> Column:
         """Convert what ``sql`` gave, refusing any cell of another kind."""
         if self.kind == "category":
-            return categories(cells)
+            return categories(source, cells, self.levels)
         if self.kind == "date" and source.days_sql(self.position) is None:
-            text = categories(cells)
+            text = categories(source, cells)
             return as_dates(source, self.position, text, self.order, self.likely, first_row)
         numbers = np.asarray(cells, dtype=np.float64)
         refuse_unreadable(source, self.position, numbers, first_row=first_row)
@@ -91,7 +102,7 @@ def read_columns(source: Source, wanted: Sequence[int], as_text: Collection[int]
             continue
         if values.dtype != object:
             (values,) = source.fetch([source.text_sql(position)])
-        text = categories(values)
+        text = categories(source, values)
         columns.append(text if position in as_text else _judged(source, position, text))
     return columns
 
@@ -103,19 +114,24 @@ def _likely_sql(source: Source, column: int) -> str:
     others = [cell for cell in sample if not source.dialect.is_number(cell)]
     if not others:
         return source.quick_number_sql(column)
-    words = sum(not is_missing(cell) and cell.strip().lower() not in TRUTH for cell in others)
+    present = itertools.filterfalse(source.dialect.is_missing, others)
+    words = sum(cell.strip().lower() not in TRUTH for cell in present)
     return source.text_sql(column) if 2 * words > len(sample) else source.number_sql(column)
 
 
-def categories(cells: Array) -> Column:
+def categories(source: Source, cells: Array, known: Collection[str] = ()) -> Column:
     """Return text cells as categories, without the spaces around them."""
     seen: dict[str, int] = {}
     first = np.fromiter((seen.setdefault(cell, len(seen)) for cell in cells), np.intp, len(cells))
-    names = [None if is_missing(cell) else _level(cell) for cell in seen]
+    absent = {cell for cell in seen if source.dialect.is_missing(cell, among_text=True)}
+    absent -= {cell for cell in absent if cell.strip() in known}
+    names = [None if cell in absent else _level(cell) for cell in seen]
+    na = [seen[cell] for cell in absent if cell.strip() == "NA"]
+    first_na = int(np.argmax(first == min(na))) if na else None
     levels = sorted({name for name in names if name is not None})
     code: dict[str | None, int] = {level: position for position, level in enumerate(levels)}
     values = np.array([code.get(name, np.nan) for name in names], dtype=np.float64)
-    return Column(values[first], "category", levels)
+    return Column(values[first], "category", levels, first_na=first_na)
 
 
 def _level(cell: str) -> str:

@@ -133,6 +133,9 @@ def read_dataset(source: Source, selection: Selection) -> Dataset:
     features = _screened(source, columns, candidates, insisted | declared, origin)
     for position in sorted({*features, *assigned} - declared):
         screening.refuse_respellings(source, position, columns[position])
+    coded = [c for c in sorted({*features, *assigned}) if screening.are_codes(columns[c].levels)]
+    for position in coded:
+        screening.refuse_ambiguous_na(source, position, columns[position])
     kept = _complete_rows(source, columns, features, assigned, selection.missing)
     origin.rows, origin.dropped = len(kept), total - len(kept)
     if origin.dropped:
@@ -143,7 +146,9 @@ def read_dataset(source: Source, selection: Selection) -> Dataset:
     known = {}
     for position in features + assigned:
         column = columns[position]
-        known[position] = Known(position, column.kind, column.date_order or None)
+        known[position] = Known(
+            position, column.kind, column.date_order or None, coded=position in coded
+        )
         if column.date_order:
             origin.date_orders[names[position]] = column.date_order
         if selection.missing == "impute" and (gaps := int(np.isnan(column.values).sum())):

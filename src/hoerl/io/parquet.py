@@ -15,7 +15,9 @@ from hoerl.io.cells import Dialect
 from hoerl.io.source import SAMPLE_ROWS, Source, path_sql, unreadable
 
 MAGIC = b"PAR1"
-PART_BYTES = 2**26
+PART_BYTES = 2**27
+_QUERY_CELLS = 2**21  # so few that DuckDB reuses its memory from one query to the next
+_ROW_OVERHEAD = 20  # numbers that a fit keeps for each row, such as its weight and fold
 _NUMBER_TYPES = ("INT", "INTEGER", "FLOAT", "DOUBLE", "DECIMAL")
 
 
@@ -58,6 +60,7 @@ class ParquetSource(Source):
             self._add(path, label if len(paths) == 1 else str(path))
         if not self.stretches:
             raise ValueError(f"{label} has no rows.")
+        self._all_rows = self.rows
 
     def _add(self, path: Path, label: str) -> None:
         ((rows,),) = self._run(f"SELECT count(*) FROM {_scan(path)}", label).fetchall()
@@ -97,13 +100,31 @@ class ParquetSource(Source):
         return part
 
     def cut(self, columns: int) -> list[Stretch]:
-        """Return all the rows, in stretches whose size is bounded if so many columns are read."""
-        most = max(PART_BYTES // (8 * columns), 1)
+        """Return all the rows, in stretches whose size is bounded if so many columns are read.
+
+        They end where row groups do if they can, since part of a group costs nearly the whole.
+        """
+        most = max(PART_BYTES // (8 * (columns + _ROW_OVERHEAD)), 1)
         pieces = []
         for whole in self.stretches:
-            size = ceil(whole.rows / ceil(whole.rows / most))
-            pieces += [whole.within(start, size) for start in range(0, whole.rows, size)]
+            for run in self._runs(whole, most):
+                size = ceil(run.rows / ceil(run.rows / most))
+                pieces += [run.within(start, size) for start in range(0, run.rows, size)]
         return pieces
+
+    def _runs(self, file: Stretch, most: int) -> Iterator[Stretch]:
+        """Yield the longest runs of row groups that have at most ``most`` rows, or one group."""
+        query = (
+            f"SELECT row_group_num_rows FROM parquet_metadata({path_sql(file.path)}) "
+            "WHERE column_id = 0 AND row_group_num_rows > 0 ORDER BY row_group_id"
+        )
+        start = stop = 0
+        for (rows,) in self._run(query, file.label).fetchall():
+            if start < stop and stop + rows - start > most:
+                yield file.within(start, stop - start)
+                start = stop
+            stop += rows
+        yield file.within(start, stop - start)
 
     def _read(self, expressions: Sequence[str], stretch: Stretch) -> list[Array]:
         aliases = ", ".join(f"c{column}" for column in stretch.order)
@@ -111,8 +132,10 @@ class ParquetSource(Source):
             f"{_scan(stretch.path)} AS file({aliases}) "
             f"WHERE file_row_number BETWEEN {stretch.start} AND {stretch.stop - 1}"
         )
+        width = max(_QUERY_CELLS // stretch.rows, len(stretch.order) // 16, 1)
+        groups = (expressions[k : k + width] for k in range(0, len(expressions), width))
         try:
-            return self.arrays(expressions, relation)
+            return [array for group in groups for array in self.arrays(group, relation)]
         except duckdb.Error as error:
             raise unreadable(stretch.label, error) from None
 
@@ -124,8 +147,12 @@ class ParquetSource(Source):
 
     def chunks(self, expressions: Sequence[str]) -> Iterator[list[Array]]:
         # Predictions become Python objects, which take more room than the features.
-        for stretch in self.cut(len(expressions) + 50):
+        for stretch in self.cut(2 * len(expressions) + 100):
             yield self._read(expressions, stretch)
+
+    @property
+    def sampled_share(self) -> float:
+        return self.rows / self._all_rows
 
     def at(self, row: int, count: int = 1) -> Stretch:
         """Return ``count`` rows from one on, or fewer if its file ends."""

@@ -22,7 +22,7 @@ from hoerl.io.dataset import Dataset, Selection, missing_error, read_dataset, su
 from hoerl.io.origin import Origin
 from hoerl.io.parquet import ParquetSource
 
-PREVIEW_ROWS, _PREVIEW_PLACES, _PREVIEW_CELLS = 100_000, 32, 2**22
+PREVIEW_ROWS, _PREVIEW_PLACES, _PREVIEW_CELLS = 100_000, 8, 2**22
 MOST_LEVELS = 100_000
 
 Arguments = Callable[[Dataset], dict[str, Any]]
@@ -103,7 +103,11 @@ class _Plan:
 
 def _read(source: ParquetSource, wanted: Sequence[Known]) -> dict[int, Column]:
     cells = source.fetch([known.sql(source) for known in wanted]) if wanted else []
-    return {k.position: k.column(source, its) for k, its in zip(wanted, cells, strict=True)}
+    columns = {k.position: k.column(source, its) for k, its in zip(wanted, cells, strict=True)}
+    for known in wanted:
+        if known.coded:
+            screening.refuse_ambiguous_na(source, known.position, columns[known.position])
+    return columns
 
 
 def _kept(rows: int, absent: Array | None) -> Array:

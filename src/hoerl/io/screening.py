@@ -15,6 +15,7 @@ _COUNTER_WORDS = {
     *("index", "idx", "row", "no", "nr", "num", "number", "obs", "observation", "record"),
     *("case", "patient", "subject", "sample", "participant", "respondent", "serial", "customer"),
 }
+_CODE = re.compile("[A-Z]{2}")
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 
 
@@ -38,10 +39,27 @@ def why_useless(source: Source, position: int, column: Column) -> str | None:
     distinct = np.unique(present)
     if named_so:
         return "identifier" if len(distinct) > 0.8 * len(present) else None
-    counts_rows = len(distinct) == len(present) and np.sum(np.diff(distinct) == 1) > 0.8 * len(
-        present
-    )
-    return "identifier" if counts_rows else None
+    in_steps = np.sum(np.diff(distinct) == 1) > 0.8 * len(present)
+    # A sample of a shuffled counter has no steps, but its range has one value for each row.
+    rows = len(present) / source.sampled_share
+    spans_rows = rows > len(present) and 0.8 < rows / (np.ptp(distinct) + 1) < 1.25
+    return "identifier" if len(distinct) == len(present) and (in_steps or spans_rows) else None
+
+
+def are_codes(levels: Collection[str]) -> bool:
+    """Tell whether levels are pairs of capitals, among which NA may be Namibia or North America."""
+    return bool(levels) and all(map(_CODE.fullmatch, levels))
+
+
+def refuse_ambiguous_na(source: Source, position: int, column: Column) -> None:
+    """Refuse NA in a column of codes, unless the user has said what is missing."""
+    if column.first_na is not None and source.dialect.na is None:
+        raise source.mistake(
+            column.first_na,
+            position,
+            "could be a code like the others, or a missing value. "
+            "Give `--na ''` if it is a code, or `--na NA`.",
+        )
 
 
 def respelled(levels: Iterable[str]) -> tuple[str, str] | None:

@@ -71,6 +71,11 @@ class Source(ABC):
     def connection(self) -> duckdb.DuckDBPyConnection:
         return connect(self.scratch)
 
+    @property
+    def sampled_share(self) -> float:
+        """The share of the files' rows that this table has."""
+        return 1.0
+
     @abstractmethod
     def fetch(self, expressions: Sequence[str]) -> list[Array]:
         """Return an array of all rows for each expression, masked where it is NULL."""
@@ -142,7 +147,8 @@ class Source(ABC):
     def arrays(self, expressions: Sequence[str], relation: str) -> list[Array]:
         """Run a query, and return its columns."""
         with self.connection.cursor() as cursor:
-            return list(cursor.execute(select(expressions, relation)).fetchnumpy().values())
+            # Unlike execute, sql finishes on all threads first, and allocates each array once.
+            return list(cursor.sql(select(expressions, relation)).fetchnumpy().values())
 
     def memory(self) -> float:
         """Return the bytes that this process may fill. DuckDB knows the limits of a container."""
