@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from hoerl.core.arrays import Array
-from hoerl.design.columns import Columns, Table, check_finite
+from hoerl.design.columns import UNSEEN, Columns, Table, check_finite
 from hoerl.design.rows import NEVER_HELD_OUT, Block, MemoryRows, Rows
 from hoerl.losses import Loss, Squared
 
@@ -53,13 +53,11 @@ class Sample:
         n = table.shape[0]
         block = Block.of(table, loss.response(per_row(y, "y", n)), relative_weights(weights, n))
         outputs = loss.outputs(block.y)
-        block = replace(block, offset=offsets(offset, n, outputs))
-        if not block.weights.all():
-            block = block.rows(np.flatnonzero(block.weights))
+        block = _weighed(replace(block, offset=offsets(offset, n, outputs)))
         rows = MemoryRows(block)
         if table.observed is not None:
             rows.relearn = partial(_imputed_from, block)
-        return cls(table.columns, rows, loss.adapted(block.y, block.weights), outputs, n)
+        return cls(block.design.columns, rows, loss.adapted(block.y, block.weights), outputs, n)
 
     @classmethod
     def without_response(cls, table: Table, weights: Any = None) -> "Sample":
@@ -68,10 +66,29 @@ class Sample:
         weights = np.broadcast_to(1.0, n) if weights is None else relative_weights(weights, n)
         index = np.arange(n, dtype=np.min_scalar_type(-n - 1))
         fold = np.broadcast_to(NEVER_HELD_OUT, n)
-        block = Block(table, np.empty((n, 0)), weights, None, fold, index)
-        if not weights.all():
-            block = block.rows(np.flatnonzero(weights))
-        return cls(table.columns, MemoryRows(block), Squared(), 0, n)
+        block = _weighed(Block(table, np.empty((n, 0)), weights, None, fold, index))
+        return cls(block.design.columns, MemoryRows(block), Squared(), 0, n)
+
+
+def _weighed(block: Block) -> Block:
+    """Drop the rows that have no weight, and the categories that only they had."""
+    if block.weights.all():
+        return block
+    block = block.rows(np.flatnonzero(block.weights))
+    table, levels, fills = block.design, {}, block.design.columns.fills
+    fills = None if fills is None else fills.copy()
+    # Picking rows has copied these, so the user's own arrays stay as they are.
+    coded = [values for values in (table.values, table.observed) if values is not None]
+    coded += [] if fills is None else [fills[None]]
+    for position, names in table.columns.levels.items():
+        used = np.unique(table.column(position))
+        levels[position] = [names[int(code)] for code in used]
+        for codes in (values[:, position] for values in coded):
+            gone = ~np.isin(codes, used) & ~np.isnan(codes)
+            codes[...] = np.where(np.isnan(codes), np.nan, np.searchsorted(used, codes))
+            codes[gone] = UNSEEN
+    table.columns = replace(table.columns, levels=levels, fills=fills)
+    return block
 
 
 def _imputed_from(block: Block, train: Array) -> Rows:
