@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import fields
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -111,12 +112,11 @@ class Estimator(Describing, BaseEstimator, ABC):
         """Read X with y, weights and offset, and learn what its columns are."""
         sample = reading.sample(X, *others)
         self.columns_ = sample.columns
-        self.n_features_in_ = sample.columns.count
         vars(self).pop("feature_names_in_", None)
         X = X._meta if is_dask(X) else X
-        if not isinstance(X, Table | Partitions) and type(sample.columns) is Columns:
-            validate_data(self, X, skip_check_array=True)
-            self.n_features_in_ = sample.columns.count
+        if not isinstance(X, np.ndarray | Table | Partitions) and type(sample.columns) is Columns:
+            validate_data(self, X, skip_check_array=True)  # for the names of a frame's columns
+        self.n_features_in_ = sample.columns.count
         return sample
 
     def _table(self, X: Any) -> Table:
