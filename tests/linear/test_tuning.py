@@ -176,3 +176,11 @@ def test_options_that_cannot_apply_are_errors(options, message):
 def test_tuning_that_cannot_work_says_why(options, message):
     with pytest.raises(ValueError, match=message):
         Regressor(**options).fit(*regression(30, 3))
+
+
+def test_score_takes_the_offset():
+    X, y = regression(30, 3)
+    model = Regressor(lam=0.1).fit(X, y, offset=y / 2)
+    assert model.score(X, y, offset=y / 2) == pytest.approx(
+        1 - np.mean((y - model.predict(X, y / 2)) ** 2) / y.var()
+    )
