@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from hoerl.core.arrays import Array, row_blocks
+from hoerl.core.parallel import checkpoint, thread_map
 from hoerl.design.base import Design
 from hoerl.design.columns import Table
 from hoerl.design.moments import Moments
@@ -110,7 +111,14 @@ class LandmarkDesign(Design):
         return LandmarkDesign(self.values, self.whitening, self.columns[columns])
 
     def dense(self) -> Array:
-        return self.values.times(self._taken(self.whitening.matrix))
+        matrix, result = self._taken(self.whitening.matrix), np.empty(self.shape)
+
+        def fill(rows: slice) -> None:
+            checkpoint()
+            np.matmul(self.values.rows(rows).dense(), matrix, out=result[rows])
+
+        thread_map(fill, self.values._blocks(), self.values._work(matrix))
+        return result
 
     def times(self, coef: Array) -> Array:
         return self.values.times(self._taken(self.whitening.matrix) @ coef)

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from hoerl.core.arrays import Array
 from hoerl.design.dense import DenseDesign
 from hoerl.design.gram import GramDesign, Grams
 from hoerl.design.landmarks import LandmarkFeatures, choose_landmarks
@@ -21,8 +20,7 @@ from hoerl.solvers.ridge import RidgePath
 from hoerl.tuning.settings import Settings
 from hoerl.tuning.tune import Tuned, tune
 
-_STORED_FEATURES = 2**26  # 512 MB; more are computed again in each pass
-_MARGIN = 8  # by which a short grid reaches past the values that it expects
+_STORED_FEATURES = 2**27  # 1 GB; more are computed again in each pass
 
 
 @dataclass
@@ -64,13 +62,6 @@ class Attempt:
     @property
     def rows(self) -> int:
         return self.tuned.solver.problems[0].rows.shape[0]
-
-    def promising_lams(self, rows: int) -> Array:
-        """Return a short grid for so many rows. The best ``lam`` falls at most as 1 / rows."""
-        path = self.tuned.path
-        top, best = _MARGIN * cast(float, path.lam_1se), cast(float, path.lam_min)
-        bottom = best * self.rows / rows / _MARGIN
-        return np.geomspace(top, bottom, int(np.log(top / bottom)) + 2)
 
     def gain_over(self, other: "Attempt") -> float:
         """Return the share by which this attempt improves on another."""

@@ -1,7 +1,8 @@
 """From a sample to a kernel machine: what is searched, on which rows, and by which route."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,12 @@ from hoerl.design.rows import MemoryRows
 from hoerl.design.sample import Sample
 from hoerl.design.subsample import classes, subsample
 from hoerl.losses.kinked import KinkedLoss
+from hoerl.losses.smooth import Hessian
 from hoerl.solvers.smoothing.rounded import Rounded
 from hoerl.spaces.fit import Fit
 from hoerl.spaces.kernel.attempts import Attempt, exact, low_rank
 from hoerl.spaces.kernel.fit import KernelFit
-from hoerl.spaces.kernel.search import Shapes, Walk, grow_rank
+from hoerl.spaces.kernel.search import Shapes, Walk, grow_rank, tune_near
 from hoerl.tuning.folds import DEFAULT_FOLDS, automatic_folds, seed_of
 from hoerl.tuning.settings import Settings
 
@@ -39,6 +41,7 @@ _BUDGETS = {
     "smooth": _Budget(3000, 1000, 400, 20_000, 3000, 0.015),
 }
 _MOST_EXACT_ROWS = 25_000  # where the Gram matrix takes 5 GB
+_MOST_RANK = 12_000  # where choosing the landmarks takes as much
 _MOST_SEARCHED_RANK = 1024  # on the way to an exact fit
 _PILOT_ROWS_PER_CLASS = 200
 _ROWS_FOR_DISTANCES = 12_000
@@ -68,11 +71,26 @@ def _check(sample: Sample, settings: Settings) -> None:
         )
     if settings.refit:
         raise ValueError("refit applies to penalties that select features, not to a kernel.")
+    rank = asked_rank(settings.kernel)
+    if not isinstance(rank, str):
+        landmarks = len(rank) if np.ndim(rank) else min(rank, sample.rows.shape[0])
+        if landmarks > _MOST_RANK:
+            raise ValueError(
+                f"{landmarks:,} landmarks are too many: the limit is {_MOST_RANK:,}, at which "
+                "they take about 5 GB. Leave rank out, and it grows for as long as that pays."
+            )
     rows, count = settings.given_rows, sample.columns.count
     if settings.kernel.pairwise and (sample.columns.levels or rows != count):
         raise ValueError(
             f"A precomputed kernel needs a square matrix of numbers, but X is {rows} x {count}."
         )
+
+
+class _Rounded(Rounded):
+    """With its true curvature. Pooled over rows, it swamps a small ``lam`` and stalls Newton."""
+
+    def hessian(self, y: Array, f: Array, weights: Array) -> Hessian:
+        return Hessian(self.curvature(y, f) * weights[:, None])
 
 
 def _rounded(sample: Sample) -> Sample:
@@ -83,7 +101,7 @@ def _rounded(sample: Sample) -> Sample:
     target = sample.rows.whole().target
     spread = np.abs(target - np.median(target)).mean()
     width = _MARGIN_WIDTH if loss.classifies else _RESIDUAL_WIDTH * (spread or 1.0)
-    return replace(sample, loss=Rounded(loss, float(width)))
+    return replace(sample, loss=_Rounded(loss, float(width)))
 
 
 class _Procedure:
@@ -95,6 +113,8 @@ class _Procedure:
         self.budget = _BUDGETS.get(sample.loss.kind, _BUDGETS["smooth"])
         self.chooses_lam = settings.tuned and not settings.fixed
         self.rank = asked_rank(settings.kernel)
+        # Whether each further value of an automatic grid costs a further fit.
+        self.pays_per_lam = not self.quadratic and settings.grid is None
 
     @cached_property
     def pilot(self) -> Sample:
@@ -120,7 +140,7 @@ class _Procedure:
 
     def _with_given_rank(self) -> Attempt:
         if not self.shapes.count:
-            return self._on_landmarks(self.shapes.typical, self.rank, self.settings)
+            return self._on_landmarks(self.shapes.typical, self.rank)
         # Row positions may name rows that the pilot lacks.
         pilot = self.sample if np.ndim(self.rank) == 1 else self.pilot
         pilot, scoring = _rounded(pilot), self._searching(pilot)
@@ -128,7 +148,7 @@ class _Procedure:
         return self._from_pilot(walk.explore().best, self.rank)
 
     def _exactly(self) -> Attempt:
-        sample, kernel, settings = self.sample, self.shapes.typical, self.settings
+        sample, kernel, guide = self.sample, self.shapes.typical, None
         holds_gram = sample.rows.in_memory and self.n <= _MOST_EXACT_ROWS
         if not holds_gram:
             self._require_low_rank(kernel)
@@ -136,18 +156,19 @@ class _Procedure:
             if self.n <= self.budget.step or sample.loss.kind == "kinked":
                 pilot = self._subsample(self.budget.step)
                 scoring = self._searching(pilot)
-                best = Walk(self.shapes, lambda k: exact(k, pilot, scoring)).explore().best
-                if self._is_final(best):
-                    return best
+                guide = Walk(self.shapes, lambda k: exact(k, pilot, scoring)).explore().best
+                if self._is_final(guide):
+                    return guide
             else:
-                best = self._grown(min(_MOST_SEARCHED_RANK, self.n // 2))[0]
-            kernel, settings = best.kernel, self._after_search()
+                guide = self._grown(min(_MOST_SEARCHED_RANK, self.n // 2))[0]
+            kernel = guide.kernel
         if not holds_gram:
             self._require_low_rank(kernel)
-            return self._on_landmarks(kernel, _MOST_SEARCHED_RANK, settings)
-        if settings.bound is not None:  # it is a bound on coefficients, so it needs features
-            return self._on_landmarks(kernel, self.n, settings)
-        return exact(kernel, sample, settings)
+            return self._on_landmarks(kernel, _MOST_SEARCHED_RANK, guide)
+        if self.settings.bound is not None:  # it is a bound on coefficients, so it needs features
+            return self._on_landmarks(kernel, self.n, guide)
+        costly = not self.quadratic and self.n > self.budget.scored
+        return self._finish(partial(exact, kernel, sample), guide, thrifty=costly)
 
     def _require_low_rank(self, kernel: BoundKernel) -> None:
         if choose_landmarks(kernel, self.pilot.rows, _MOST_SEARCHED_RANK, 0).left_out:
@@ -159,30 +180,46 @@ class _Procedure:
 
     def _grown(self, most: int) -> tuple[Attempt, int]:
         pilot, scoring = _rounded(self.pilot), self._searching(self.pilot)
-        return grow_rank(
-            self.shapes,
-            lambda kernel, rank: low_rank(kernel, pilot, scoring, rank),
-            min(most, pilot.rows.shape[0]),
-            self.budget.gain,
-        )
+
+        def attempt(kernel: BoundKernel, rank: int, guide: Attempt | None) -> Attempt:
+            def on(lam: Any) -> Attempt:
+                return low_rank(kernel, pilot, replace(scoring, lam=lam), rank)
+
+            if guide is None or not self.pays_per_lam:
+                return on(scoring.lam)
+            return tune_near(guide, on, guide.rows, 2, self.settings.rule)
+
+        return grow_rank(self.shapes, attempt, min(most, pilot.rows.shape[0]), self.budget.gain)
 
     def _is_final(self, best: Attempt) -> bool:
         """Return whether the search has already made the fit that was asked for."""
         return self.quadratic and self.chooses_lam and best.rows == self.n
 
     def _from_pilot(self, best: Attempt, rank: Any) -> Attempt:
-        if self._is_final(best):
-            return best
-        settings, kernel = self._after_search(), best.kernel
-        costly = not self.quadratic and self.n > self.budget.scored
-        if costly and self.chooses_lam and settings.grid is None:
-            settings = replace(settings, lam=best.promising_lams(self.n))
-        return self._on_landmarks(kernel, rank, settings)
+        return best if self._is_final(best) else self._on_landmarks(best.kernel, rank, best)
 
-    def _on_landmarks(self, kernel: BoundKernel, rank: Any, settings: Settings) -> Attempt:
-        if self.chooses_lam:
+    def _on_landmarks(
+        self, kernel: BoundKernel, rank: Any, guide: Attempt | None = None
+    ) -> Attempt:
+        return self._finish(partial(low_rank, kernel, self.sample, rank=rank), guide)
+
+    def _finish(
+        self, fit: Callable[[Settings], Attempt], guide: Attempt | None, thrifty: bool = True
+    ) -> Attempt:
+        """Fit all the rows, after the search that ended with ``guide``, if there was one."""
+        settings = self.settings
+        if not self.chooses_lam:
+            if guide is not None:  # these options were for the search
+                settings = replace(settings, tuning="auto", cv=None, scoring=None, rule="min")
+            return fit(settings)
+        if thrifty:
             settings = self._with_enough_folds(self.sample, settings, DEFAULT_FOLDS)
-        return low_rank(kernel, self.sample, settings, rank)
+        if guide is None or not self.pays_per_lam or self.n <= self.budget.scored:
+            return fit(settings)
+        margin = 1 if self.sample.loss.kind == "kinked" else 2
+        return tune_near(
+            guide, lambda lams: fit(replace(settings, lam=lams)), self.n, margin, settings.rule
+        )
 
     def _subsample(self, size: int) -> Sample:
         sample = self.sample
@@ -199,12 +236,6 @@ class _Procedure:
         if not self.quadratic:
             settings = replace(settings, tol=max(settings.tol, _SEARCH_TOL))
         return self._with_enough_folds(pilot, settings, _SEARCH_FOLDS)
-
-    def _after_search(self) -> Settings:
-        """Return the settings of the last fit, less the options that only the search could use."""
-        if self.chooses_lam:
-            return self.settings
-        return replace(self.settings, tuning="auto", cv=None, scoring=None, rule="min")
 
     def _with_enough_folds(self, sample: Sample, settings: Settings, folds: int) -> Settings:
         """Where the user left tuning open, score only as many folds as hold enough rows."""

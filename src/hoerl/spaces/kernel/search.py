@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,12 +19,14 @@ _WIDEST, _NARROWEST = 5, -10  # octaves from the usual distance between rows
 _WIDEST_WHILE_GROWING = 1
 _WEIGHT_OCTAVES = 3  # how far a term's weight moves while a bandwidth moves by one
 _SWEEPS = 3
+# Scores stall between whole degrees of a smooth kernel's polynomials, so the first steps are long.
 _RANKS = (128, 256, 512, 1024, 1536, 2048, 3072, 4096)
-_ALWAYS_NARROWED = 512  # the rank up to which a narrower bandwidth is cheap to try
+_CHEAP_RANK = 512  # beyond it, a rank must gain in proportion to its size
 
 # The share of the score that a step must gain. A lower one would chase noise, and drift to wide
 # bandwidths, which fit no better and are far harder to solve.
 _STEP_GAIN = 0.003
+_LAM_STEP, _MOST_SHIFTS = 3.0, 6  # of a short grid
 
 
 class Shapes:
@@ -118,30 +120,64 @@ class Walk:
         return self
 
 
+def tune_near(
+    guide: Attempt, attempt: Callable[[Array], Attempt], rows: int, margin: int, rule: str
+) -> Attempt:
+    """Tune on a short grid around the ``lam`` of a like fit, moved while its edge is clearly best.
+
+    The best ``lam`` falls at most as 1 / rows. The grid reaches ``margin`` steps past that range.
+    """
+    path = guide.tuned.path
+    least = cast(float, path.lam_min)
+    top = cast(float, path.lam_1se) if rule == "1se" else least
+    span = round(np.log(top / least * rows / guide.rows) / np.log(_LAM_STEP))
+    lams = top * _LAM_STEP ** -np.arange(-margin, span + margin + 1.0)
+    best = attempt(lams)
+    for _ in range(_MOST_SHIFTS):
+        path = best.tuned.path
+        at, score = int(np.argmax(path.lam == path.lam_min)), cast(Array, path.score)
+        if (
+            0 < at < len(lams) - 1
+            or np.ptp(score[-2:] if at else score[:2]) < _STEP_GAIN * best.size
+        ):
+            break
+        lams = lams * _LAM_STEP ** ((len(lams) - 1) * (-1 if at else 1))
+        shifted = attempt(lams)
+        if shifted.gain_over(best) <= _STEP_GAIN:
+            break
+        best = shifted
+    return best
+
+
 def grow_rank(
-    shapes: Shapes, attempt: Callable[[BoundKernel, int], Attempt], most: int, least_gain: float
+    shapes: Shapes,
+    attempt: Callable[[BoundKernel, int, Attempt | None], Attempt],
+    most: int,
+    least_gain: float,
 ) -> tuple[Attempt, int]:
     """Raise the rank until that stops paying; return the best attempt, and the rank it asked for.
 
     More landmarks allow more detail, so narrower bandwidths are tried on the way. Gains shrink
-    about geometrically, so a rank that is not expected to pay is not tried.
+    about geometrically, so a rank that is not expected to pay is not tried. Each ``attempt`` is
+    given the best one of the rank before.
     """
 
-    def walk_at(rank: int, steps: Array | None = None) -> Walk:
-        return Walk(shapes, lambda kernel: attempt(kernel, rank), steps, _WIDEST_WHILE_GROWING)
+    def walk_at(rank: int, before: Walk | None = None) -> Walk:
+        guide, steps = (before.best, before.steps) if before else (None, None)
+        return Walk(shapes, lambda k: attempt(k, rank, guide), steps, _WIDEST_WHILE_GROWING)
 
     rank, *higher = sorted({min(rank, most) for rank in _RANKS[shapes.count > 1 :]})
-    walk, last, narrowed = walk_at(rank).explore(), 0.0, True
+    walk, last, expected, narrowed = walk_at(rank).explore(), 0.0, np.inf, True
     for next_rank in higher:
-        if not walk.best.left_out:
+        needed, octaves = least_gain * max(1, next_rank / _CHEAP_RANK), np.log2(next_rank / rank)
+        if not walk.best.left_out or expected * octaves <= needed:
             break
-        larger = walk_at(next_rank, walk.steps)
-        if narrowed or next_rank <= _ALWAYS_NARROWED:
+        larger = walk_at(next_rank, walk)
+        if narrowed or next_rank <= _CHEAP_RANK:
             narrowed = larger.follow(-larger.together / 2)
         gain = larger.best.gain_over(walk.best)
-        if gain > least_gain or not larger.best.left_out:
-            walk, rank = larger, next_rank
-        if gain * (min(abs(gain) / last, 1.0) if last else 1.0) <= least_gain:
+        if gain <= needed and larger.best.left_out:
             break
-        last = gain
+        rate = gain / octaves
+        walk, rank, last, expected = larger, next_rank, rate, min(rate, rate**2 / (last or 1e-9))
     return walk.best, rank
