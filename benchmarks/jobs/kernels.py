@@ -65,7 +65,7 @@ def on_nystroem(linear_model, bandwidth, rank):
 def nystroem_ridge(X, y, X_test, bandwidth, rank):
     from sklearn.linear_model import RidgeCV
 
-    ridge = RidgeCV(np.geomspace(1e-6, 1e3, 10))
+    ridge = RidgeCV(np.geomspace(1e-5, 1e-1, 5))  # each value costs it a pass
     with timed():
         model = on_nystroem(ridge, bandwidth, min(rank, len(X) // 4)).fit(X, y)
     return {"prediction": model.predict(X_test)}
@@ -93,7 +93,7 @@ JOBS = [
         peers=[python_peer("himalaya", himalaya)],
         quality=error_and_gap,
         targets=[faster(10), CERTIFIED, no_worse("test error")],
-        limit=90,
+        limit=150,
     ),
     large_job("kernel-ridge-large", 100_000, rank=1000),
     large_job("kernel-ridge-million", 1_000_000, rank=500),

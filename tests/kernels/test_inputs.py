@@ -21,8 +21,8 @@ KERNELS = [GAUSSIAN, "gaussian(bandwidth=1.5, rank=100)"]
 class TestEquivalentInputs:
     @pytest.fixture
     def fitted(self, loss, kernel):
-        def predictions(X, y, weights=None, new=None):
-            model = Regressor(loss, kernel=kernel, lam=0.01, tol=1e-9).fit(X, y, weights)
+        def predictions(X, y, weights=None, new=None, tol=1e-10):
+            model = Regressor(loss, kernel=kernel, lam=0.01, tol=tol).fit(X, y, weights)
             return model.predict(X if new is None else new)
 
         return predictions
@@ -36,7 +36,9 @@ class TestEquivalentInputs:
     def test_units_origin_and_constant_columns_change_nothing(self, fitted):
         X, y = surface(41)
         moved = np.c_[X * [1e-9, 1, 1e9] + [0, 1e8, 0], np.full(41, 0.1)]
-        np.testing.assert_allclose(fitted(moved, y + 1e6) - 1e6, fitted(X, y), atol=1e-5)
+        # No gap can be finer than the rounding of the intercept.
+        shifted = fitted(moved, y + 1e6, tol=8 * np.spacing(1e6))
+        np.testing.assert_allclose(shifted - 1e6, fitted(X, y), atol=1e-5)
 
     def test_storage_changes_nothing(self, fitted):
         X, y = surface(41)
@@ -192,8 +194,8 @@ def test_an_invalid_similarity_is_refused(function, cause):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"penalty": "ridge(lower=0)"}, "speaks of coefficients"),
-        ({"penalty": "scad"}, "ridge"),
+        ({"penalty": "ridge(weights=[1, 2, 3])"}, "speaks of coefficients"),
+        ({"penalty": "ridge(lower=0)"}, "do not apply to a kernel"),
         ({"refit": True}, "refit"),
         ({"lam": 0.1, "cv": 3}, "nothing is tuned"),
         ({"kernel": "gaussian(rank=3) + linear(rank=4)"}, "share their landmarks"),

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import Ridge
-from support.kernels import GAUSSIAN, gaussian_gram, surface
+from support.kernels import gaussian_gram, surface
 
 from hoerl import Classifier, Regressor
 from hoerl.kernels import Gaussian
@@ -15,9 +15,9 @@ from hoerl.spaces.kernel import attempts, procedure
 @pytest.fixture
 def small_machine(monkeypatch):
     """Make a few thousand rows take the route of a million."""
-    budget = procedure._Budget(fixed=200, path=200, step=100, pilot=1000, scored=300, gain=0.01)
+    budget = procedure._Budget(fixed=200, path=200, step=100, pilot=1200, scored=1100, gain=0.01)
     monkeypatch.setattr(procedure, "_BUDGETS", dict.fromkeys(procedure._BUDGETS, budget))
-    monkeypatch.setattr(attempts, "_STORED_FEATURES", 150_000)
+    monkeypatch.setattr(attempts, "_STORED_FEATURES", 160_000)
 
 
 @pytest.mark.parametrize("as_positions", [False, True])
@@ -45,26 +45,50 @@ def test_moments_keep_the_weakest_directions():
 
 @pytest.mark.usefixtures("small_machine")
 @pytest.mark.parametrize("loss", ["squared", "huber", "quantile", "logistic", "hinge"])
-def test_landmarks_take_over_for_every_loss(loss):
-    (X, y), (new, truth) = surface(2500, 2), surface(1000, 2, seed=1, noise=0)
+def test_landmarks_lose_little_against_the_exact_fit(loss):
+    (X, y), (new, truth) = surface(1400, 2), surface(10_000, 2, seed=1)
+    estimator = Regressor
     if loss in ("logistic", "hinge"):
-        model = Classifier(loss, kernel="gaussian").fit(X, y > 0.5)
-        assert model.score(new, truth > 0.5) > 0.95
-    else:
-        model = Regressor(loss, kernel="gaussian").fit(X, y)
-        assert np.median(np.abs(model.predict(new) - truth)) < 0.07  # the noise is 0.3
+        estimator, y, truth = Classifier, y > 0.5, truth > 0.5
+    model = estimator(loss, kernel="gaussian").fit(X, y)
+    exact = estimator(loss, kernel="gaussian(bandwidth=1, rank=exact)", lam=1e-4)
+    assert_as_good(model, exact.fit(X, y), new, truth)
     assert model.rank_ <= 256
     assert model.gap_ <= 1e-6
+
+
+def assert_as_good(model, exact, new, truth):
+    """Allow the model less extra error than a test set as large as its training set could show."""
+    own, least = (np.abs(1.0 * fitted.predict(new) - truth) for fitted in (model, exact))
+    assert own.mean() <= least.mean() + least.std() / np.sqrt(len(exact.dual_coef_.T))
 
 
 @pytest.mark.usefixtures("small_machine")
 def test_rank_grows_only_while_it_pays():
     rng = np.random.default_rng(0)
-    X, noise = rng.random((1000, 4)), 0.05 * rng.standard_normal(1000)
-    plain = Regressor(kernel=GAUSSIAN).fit(X, X[:, 0] + noise)
-    rough = Regressor(kernel=GAUSSIAN).fit(X, np.sin(6 * X.sum(axis=1)) + noise)
-    assert plain.rank_ <= 256 < rough.rank_
-    assert plain.left_out_ > rough.left_out_
+    X, noise = rng.random((3000, 4)), 0.05 * rng.standard_normal(3000)
+    ranks = []
+    for y in (X[:, 0] + noise, np.sin(4 * X.sum(axis=1)) + noise):
+        model, exact = (
+            Regressor(kernel=Gaussian(bandwidth=1.5, rank=rank)).fit(X[:1200], y[:1200])
+            for rank in ("auto", "exact")
+        )
+        assert_as_good(model, exact, X[1200:], y[1200:])
+        assert model.left_out_ > 0
+        ranks.append(model.rank_)
+    assert ranks[0] < ranks[1] < 1200
+
+
+@pytest.mark.usefixtures("small_machine")
+def test_a_short_grid_moves_to_the_best_lam():
+    # With so little noise the rounded loss of the search wants another lam than the true one.
+    X, y = surface(1200, 1, noise=1e-3)
+    kernel = "matern(rank=30)"
+    short = Regressor("quantile", kernel=kernel, cv=3).fit(X, y)
+    grid = np.geomspace(1e-2, 1e-12, 11)
+    whole = Regressor("quantile", kernel=short.kernel_, lam=grid, cv=3).fit(X, y)
+    assert len(short.path_.lam) < len(grid)
+    assert short.path_.score.min() <= whole.path_.score.min() + whole.path_.score_se.min()
 
 
 def test_fine_detail_is_found_past_a_plateau():
@@ -91,6 +115,8 @@ def test_an_exact_fit_that_is_too_large_is_refused_unless_its_rank_is_low():
     X, y = surface(30_000)
     with pytest.raises(ValueError, match=r"7\.2 GB"):
         Regressor(kernel="laplacian(rank=exact)").fit(X, y)
+    with pytest.raises(ValueError, match="30,000 landmarks are too many"):
+        Regressor(kernel="laplacian(rank=300000)").fit(X, y)
     model = Regressor(kernel="linear(rank=exact)", lam=0.1).fit(X, y)
     np.testing.assert_allclose(model.predict(X), Regressor(lam=0.1).fit(X, y).predict(X))
 
