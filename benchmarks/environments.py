@@ -13,7 +13,7 @@ FOLDER = Path(os.environ.get("HOERL_PEERS", HERE / ".peers")).resolve()
 
 PACKAGES = {
     "python": [
-        *("abess", "celer", "cvxpy", "glum", "himalaya", "mgcv-rust", "pycasso", "pygam"),
+        *("abess", "celer", "cvxpy", "himalaya", "mgcv-rust", "pycasso", "pygam"),
         *("scikit-learn", "skglm", "dask-ml", "pandas", "pyarrow"),
     ],
     "adelie": ["adelie", "numpy<2"],

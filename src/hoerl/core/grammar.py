@@ -44,7 +44,7 @@ def _term(node: ast.expr, base: type[Component]) -> Any:
             member = _member(name, base)
             for keyword in keywords:
                 check_choice(f"option of {name}", keyword.arg, inspect.signature(member).parameters)
-            options = {keyword.arg: _argument(keyword.value, base) for keyword in keywords}
+            options = {str(keyword.arg): _argument(keyword.value, base) for keyword in keywords}
             return member(*(_argument(arg, base) for arg in args), **options)
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)](_term(left, base), _term(right, base))

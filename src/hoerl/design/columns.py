@@ -190,7 +190,7 @@ def _check_finite(values: Any, columns: Columns, may_lack: bool) -> None:
         # One pass. A vector of ones would be as large as a table of one column.
         narrow = values.shape[1] == 1 and not sparse.issparse(values)
         totals = values.sum(axis=0) if narrow else np.ones(values.shape[0], values.dtype) @ values
-    for position in np.flatnonzero(~np.isfinite(totals)):
+    for position in np.flatnonzero(~np.isfinite(totals)).tolist():
         column = Table(values, columns).column(position)
         column = np.where(np.isnan(column), 0, column) if may_lack else column
         check_finite(column, f"Column {columns.names[position]!r}")

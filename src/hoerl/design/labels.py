@@ -85,7 +85,7 @@ def class_weighted(class_weight: Any, labels: Array, sample_weight: Any) -> Any:
         raise ValueError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}.")
     names = classes.tolist()
     for label, factor in class_weight.items():
-        if not (isinstance(factor, Real) and 0 <= factor < np.inf):
+        if not (isinstance(factor, Real) and 0 <= float(factor) < np.inf):
             raise ValueError(f"class_weight of {label!r} must be a number >= 0, not {factor!r}.")
         # A training fold may lack a class. A misspelt key also leaves a class without a weight.
         if label not in names and any(name not in class_weight for name in names):

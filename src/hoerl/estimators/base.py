@@ -84,7 +84,7 @@ class Estimator(Describing, BaseEstimator, ABC):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments unchanged, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _attributes(self) -> dict[str, Any]:
         """Return the fitted attributes, in scikit-learn's shapes."""
@@ -98,21 +98,20 @@ class Estimator(Describing, BaseEstimator, ABC):
             with parallel.using(self.n_jobs), showing(self.progress):
                 yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     def _reading(self, loss: Loss | None, kernel: Any = None) -> Reading:
         options = {f.name: vars(self)[f.name] for f in fields(Reading) if f.name in vars(self)}
-        return Reading(
-            **options | {"loss": loss, "kernel": kernel}, obstacle=self._why_not_streamed
-        )
+        options.update(loss=loss, kernel=kernel, obstacle=self._why_not_streamed)
+        return Reading(**options)
 
     def _sample(self, reading: Reading, X: Any, *others: Any) -> Sample:
         """Read X with y, weights and offset, and learn what its columns are."""
         sample = reading.sample(X, *others)
         self.columns_ = sample.columns
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         X = X._meta if is_dask(X) else X
         if not isinstance(X, np.ndarray | Table | Partitions) and type(sample.columns) is Columns:
             validate_data(self, X, skip_check_array=True)  # for the names of a frame's columns

@@ -2,7 +2,6 @@
 
 import math
 
-import numba
 import numpy as np
 
 from hoerl.core.arrays import Array
@@ -28,7 +27,7 @@ def exponentiate(values: Array, factor: float) -> None:
         series = 0.0
         for coefficient in _SERIES:
             series = series * rest + coefficient
-        two_to_whole = np.int64((np.int64(numba.int32(whole)) + 1023) << 52).view(np.float64)
+        two_to_whole = np.int64((np.int64(np.int32(whole)) + 1023) << 52).view(np.float64)
         values[i] = series * two_to_whole if exponent > _LEAST_EXPONENT else 0.0
 
 

@@ -29,7 +29,7 @@ class CoordinateDescent:
     def __init__(self, hessian: Hessian, penalty: Separable) -> None:
         self.penalty, self.diagonal = penalty, hessian.diagonal
         self.everything = np.arange(hessian.size)
-        self.storage: tuple[Any, ...]
+        self.storage: tuple[Array, Any, Any, Array, bool]
         if isinstance(hessian, GramHessian):
             self.width = hessian.size + 1
             self.storage = (hessian.matrix.ravel(), None, None, np.zeros(hessian.size), True)

@@ -102,7 +102,7 @@ class Spectrum:
         """Factorize A stacked on diag(sqrt(ridge)), for one ``lam``."""
         p = len(ridge)
         padding = np.zeros((p, target.shape[1]))
-        R = np.linalg.qr(np.block([[root, target], [np.diag(np.sqrt(ridge)), padding]]), mode="r")
+        R = Root.of(np.block([[root, target], [np.diag(np.sqrt(ridge)), padding]])).matrix
         return cls._triangular(_inverse(R[:p, :p], 64 * EPS), R[:p, p:])
 
     @classmethod
@@ -134,7 +134,7 @@ class Root:
 
     @classmethod
     def of(cls, rows: Array) -> "Root":
-        return cls(np.linalg.qr(rows, mode="r"))
+        return cls(np.asarray(np.linalg.qr(rows, mode="r")))
 
     def __add__(self, other: "Root") -> "Root":
         return Root.of(np.vstack([self.matrix, other.matrix]))

@@ -75,7 +75,7 @@ class _Walk:
             failed = violations.any(axis=1)
             if failed.any():
                 passed = int(failed.argmax())
-                wanted = violations[passed:].any(axis=0)
+                wanted[:] = violations[passed:].any(axis=0)
                 self.entry[wanted] = (entry[:, wanted] / _positive(latest.lam)[:, None]).max(axis=0)
                 self.entry[wanted] *= _positive(latest.lam)[-1]
         if passed:

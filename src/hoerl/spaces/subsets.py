@@ -203,8 +203,8 @@ def _tuned(
     search = Search(options.method, starts, forced, sizes - len(forced), options.budget)
     route = Route(search.method, partial(SubsetSolver, search=search, deadline=deadline), (), ())
     tuned = tune(problem, replace(settings, lam=search.free - search.sizes), route)
-    assert isinstance(tuned.solver, SubsetSolver)
     tuned = _no_larger_than_perfect(tuned)
+    assert isinstance(tuned.solver, SubsetSolver)
     solution, exact = tuned.solution, search.method == "exhaustive"
     rationed = exact and options.budget < np.inf and len(sizes) > 1
     if rationed and solution.gap[tuned.chosen] > _PROVEN:

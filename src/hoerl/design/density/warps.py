@@ -6,6 +6,7 @@ A sum of such terms does the same for clusters that lie far apart. The choice de
 weighted distribution alone: not on ``lam``, the units or the count of rows.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -147,8 +148,8 @@ def _bend(tally: Tally, bounds: Array) -> tuple[float, float] | None:
 def _simple_entropy(u: Array, weights: Array) -> Array:
     """Return the mean negative log-likelihood of the best normal, exponential or uniform fit."""
     mean = u @ weights
-    normal = np.sqrt(2 * np.pi * np.e * ((u - mean[..., None]) ** 2 @ weights))
-    exponential = np.e * np.minimum(mean - u[..., 0], u[..., -1] - mean)
+    normal = np.sqrt(2 * np.pi * math.e * ((u - mean[..., None]) ** 2 @ weights))
+    exponential = math.e * np.minimum(mean - u[..., 0], u[..., -1] - mean)
     width = np.minimum(np.minimum(normal, exponential), u[..., -1] - u[..., 0])
     # Far from its center a warp can map every row to one number, which is no fit.
     return np.log(np.where(width > 1e-9 * np.abs(mean), width, np.inf))

@@ -120,7 +120,7 @@ def by_partition(function: Callable[..., Any], example: Any, X: Any, *others: An
     pieces, rest = aligned(X, *others)
     apply = _Applier(partial(_unless_empty, function, example)).task
     results = [apply(*row) for row in zip(pieces, *rest, strict=True)]
-    lengths = _lengths(X) or [np.nan] * len(pieces)
+    lengths: Sequence[float] = _lengths(X) or [np.nan] * len(pieces)
 
     def joined(results: list[Any], like: Any) -> Any:
         pairs = zip(results, lengths, strict=True)

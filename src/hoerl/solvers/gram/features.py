@@ -17,6 +17,9 @@ from hoerl.solvers.problem import PathSolver, Problem, Solution
 class FeatureMachine(Machine):
     """Pivots on the training rows, so the dual coefficients of the others are 0."""
 
+    pivots: Array
+    whitener: Array
+
     def __init__(
         self,
         problem: Problem,

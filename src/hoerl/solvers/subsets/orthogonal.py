@@ -86,7 +86,7 @@ class OrthogonalSearch:
         Return a bound on the models that were left unsearched.
         """
         checkpoint()
-        errors, factor = self.leaders.error, np.linalg.qr(matrix, mode="r")
+        errors, factor = self.leaders.error, np.asarray(np.linalg.qr(matrix, mode="r"))
         self.budget -= _CALL + matrix.size * len(factor) / 4
         nested = np.append(np.cumsum(factor[::-1, -1] ** 2)[::-1], 0.0)
         for position in reversed(range(count)):
@@ -99,7 +99,7 @@ class OrthogonalSearch:
                 return bound
             needed = start if size + 1 < len(errors) else 0
             rest = _beyond(factor[:, start:end], np.hstack([factor[:, :needed], factor[:, -1:]]))
-            grown, error = member.copy(), rest[:, -1] @ rest[:, -1]
+            grown, error = member.copy(), float(rest[:, -1] @ rest[:, -1])
             grown[self.units[position]] = True
             # Projections one at a time can keep a direction that the whole model cannot resolve.
             beaten = errors[size] - self.slack

@@ -64,7 +64,7 @@ class KernelFit(Fit, tag="fit.kernel"):
             index, rank = space.index, space.rank
             coef = np.einsum("ij,ljk->lik", space.whitener, coef, optimize=True)
         given = asked_rank(settings.kernel)
-        count = len(given) if np.ndim(given) == 2 else settings.given_rows
+        count = len(given) if np.ndim(given) == 2 else settings.given_rows or 0
         order = np.argsort(index)
         path = replace(tuned.path, features=count, columns=index[order], values=coef[:, order])
         used = order[coef[tuned.chosen, order].any(axis=1)]
