@@ -92,6 +92,8 @@ def test_refits_that_separate_the_classes_are_passed_over_or_refused():
     assert 0 < np.abs(tuned.coef_).max() < 20
     with pytest.raises(ValueError, match="separate"):
         hoerl.Classifier(penalty="lasso", lam=0.005, refit=True).fit(X, labels)
+    with pytest.raises(ValueError, match="separate"):
+        hoerl.Classifier(penalty="lasso", refit=True, cv=3).fit(X[:, :1], X[:, 0] > 0)
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def _check(problem: Problem, settings: Settings) -> None:
 def _no_refit(lam: float) -> ValueError:
     return ValueError(
         f"The features selected at lam={lam:g} separate the rows, so no unpenalized fit exists. "
-        "Raise lam, or leave refit out."
+        "Leave refit out, or raise lam if fewer features can be selected."
     )
 
 
@@ -117,6 +117,8 @@ class _Blends:
     def best(self, trial: Trial) -> Trial:
         count, lams = len(self.shares), trial.solution.lam
         absent = np.isin(lams, list(self.missing)) & np.resize(self.shares < 1, len(lams))
+        if absent.all() and not self.chosen:
+            raise _no_refit(lams[0])
         trial = replace(trial, cost=np.where(absent, np.nan, trial.cost))
         best = trial.eligible_cost(self.tol).reshape(-1, count).argmin(axis=1)
         index = best + np.arange(0, len(lams), count)
