@@ -49,7 +49,7 @@ def stream(monkeypatch):
         monkeypatch.setattr(streaming, "LARGEST_HELD", 1000)
         monkeypatch.setattr(source.Source, "memory", lambda self: 1000)
         monkeypatch.setattr(parquet, "PART_BYTES", 40_000)
-        monkeypatch.setattr(parquet, "_QUERY_CELLS", 700)
+        monkeypatch.setattr(parquet, "_QUERY_CELLS", 1000)
         monkeypatch.setattr(parts, "PREVIEW_ROWS", 320)
 
     monkeypatch.setattr(parts, "_PREVIEW_PLACES", 2)

@@ -62,6 +62,6 @@ def read_batches(
         count = len(cells[0])
         shifts = np.array([column.values for column in read[columns.count :]]).reshape(-1, count)
         yield Batch(
-            first_row, as_table(names, read[: columns.count]), shifts.T, cells[len(known) :]
+            first_row, as_table(names, read[: columns.count], count), shifts.T, cells[len(known) :]
         )
         first_row += count

@@ -3,7 +3,7 @@
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -72,9 +72,9 @@ class Known:
         return Column(numbers, self.kind)
 
 
-def as_table(names: list[str], columns: Sequence[Column]) -> Table:
+def as_table(names: list[str], columns: Iterable[Column], rows: int) -> Table:
     """Move columns into one matrix, freeing each as it goes."""
-    values = np.empty((len(columns[0].values), len(columns)), order="F")
+    values = np.empty((rows, len(names)), order="F")
     described = Columns(len(names), names)
     for position, column in enumerate(columns):
         values[:, position], column.values = column.values, np.empty(0)

@@ -153,7 +153,7 @@ def read_dataset(source: Source, selection: Selection) -> Dataset:
             origin.date_orders[names[position]] = column.date_order
         if selection.missing == "impute" and (gaps := int(np.isnan(column.values).sum())):
             origin.imputed[names[position]] = gaps
-    table = as_table([names[c] for c in features], [columns.pop(c) for c in features])
+    table = as_table([names[c] for c in features], map(columns.pop, features), len(kept))
     by_role = {role: {c: columns[c] for c in found} for role, found in roles.items()}
     return Dataset(source, table, by_role, kept, origin, known, declared)
 

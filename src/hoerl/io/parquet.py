@@ -127,15 +127,19 @@ class ParquetSource(Source):
         yield file.within(start, stop - start)
 
     def _read(self, expressions: Sequence[str], stretch: Stretch) -> list[Array]:
+        return list(self.each(expressions, stretch))
+
+    def each(self, expressions: Sequence[str], stretch: Stretch) -> Iterator[Array]:
+        """Yield the array of each expression over a stretch, reading a few at a time."""
         aliases = ", ".join(f"c{column}" for column in stretch.order)
         relation = (
             f"{_scan(stretch.path)} AS file({aliases}) "
             f"WHERE file_row_number BETWEEN {stretch.start} AND {stretch.stop - 1}"
         )
         width = max(_QUERY_CELLS // stretch.rows, len(stretch.order) // 16, 1)
-        groups = (expressions[k : k + width] for k in range(0, len(expressions), width))
         try:
-            return [array for group in groups for array in self.arrays(group, relation)]
+            for first in range(0, len(expressions), width):
+                yield from self.arrays(expressions[first : first + width], relation)
         except duckdb.Error as error:
             raise unreadable(stretch.label, error) from None
 

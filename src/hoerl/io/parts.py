@@ -70,7 +70,8 @@ class _Plan:
         return [known for known in self.features if known.kind == "category"]
 
     def survey(self, wanted: Sequence[Known], part: ParquetSource) -> _Finding:
-        columns = _read(part.only(part.stretches), wanted)
+        read = _read(part.only(part.stretches), wanted)
+        columns = {known.position: column for known, column in zip(wanted, read, strict=True)}
         gaps = {position: np.isnan(column.values) for position, column in columns.items()}
         missing = {position: int(its.sum()) for position, its in gaps.items() if its.any()}
         levels = {}
@@ -84,30 +85,36 @@ class _Plan:
     def part(self, part: ParquetSource, absent: Array | None, outline: bool) -> Part:
         features = self.outlined if outline else self.features
         source, kept = part.only(part.stretches), _kept(part.rows, absent)
-        columns = _read(source, features + self.assigned)
-        if absent is not None:
-            columns = {position: subset(column, kept) for position, column in columns.items()}
-        if any(np.isnan(column.values).any() for column in columns.values()):
-            raise _IncompleteError
-        roles = {
-            role: {known.position: columns[known.position] for known in its}
-            for role, its in self.roles.items()
-        }
         if not len(kept):
             return Part(0, None)
+
+        def complete(column: Column) -> Column:
+            column = column if absent is None else subset(column, kept)
+            if np.isnan(column.values).any():
+                raise _IncompleteError
+            return column
+
         names = [source.names[known.position] for known in features] if outline else self.names
-        table: Any = as_table(names, [columns[k.position] for k in features]) if features else None
+        columns = map(complete, _read(source, features))
+        table: Any = as_table(names, columns, len(kept)) if features else None
+        roles = {
+            role: {
+                k.position: complete(one) for k, one in zip(its, _read(source, its), strict=True)
+            }
+            for role, its in self.roles.items()
+        }
         dataset = Dataset(source, table, roles, kept, Origin(len(kept)))
         return Part(len(kept), table, **self.arguments(dataset))
 
 
-def _read(source: ParquetSource, wanted: Sequence[Known]) -> dict[int, Column]:
-    cells = source.fetch([known.sql(source) for known in wanted]) if wanted else []
-    columns = {k.position: k.column(source, its) for k, its in zip(wanted, cells, strict=True)}
-    for known in wanted:
+def _read(part: ParquetSource, wanted: Sequence[Known]) -> Iterator[Column]:
+    (stretch,) = part.stretches
+    cells = part.each([known.sql(part) for known in wanted], stretch)
+    for known, its in zip(wanted, cells, strict=True):
+        column = known.column(part, its)
         if known.coded:
-            screening.refuse_ambiguous_na(source, known.position, columns[known.position])
-    return columns
+            screening.refuse_ambiguous_na(part, known.position, column)
+        yield column
 
 
 def _kept(rows: int, absent: Array | None) -> Array:
@@ -204,7 +211,7 @@ class Streamed:
                 rare, usual = sorted(pair, key=counts.__getitem__)
                 pairs = zip(self.parts, findings, strict=True)
                 part = next(part for part, finding in pairs if rare in finding.levels[position])
-                (column,) = _read(part, [Known(position, "category")]).values()
+                (column,) = _read(part, [Known(position, "category")])
                 raise screening.respelling_error(part, position, column, rare, usual)
 
 

@@ -26,6 +26,7 @@ def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "temp_directory": str(scratch),
+            "enable_external_file_cache": False,  # it would keep a copy of all that is read
             "threads": thread_count(),
         }
     )
