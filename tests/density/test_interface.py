@@ -148,3 +148,19 @@ def test_command_line(table, tmp_path, capsys):
 def test_command_line_mistakes(table, capsys, words, message):
     assert main(["density", table, *words.split()]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_dates_mean_the_same_however_they_are_given():
+    days = pd.to_timedelta(np.random.default_rng(0).normal(0, 30, 100).round(), "D")
+    dates = pd.Series(pd.Timestamp("2020") + days, name="day")
+    model = DensityEstimator(domain=["2019-01-01", None]).fit(dates.to_frame())
+    assert model.domain_[0, 0] == 17_897
+    for given in (
+        dates,
+        list(dates),
+        dates.dt.date,
+        dates.astype(str),
+        dates.dt.tz_localize("UTC"),
+    ):
+        assert_allclose(model.cdf(given), model.cdf(dates.to_frame()))
+        assert_allclose(model.pdf(given), model.pdf(dates.to_frame()))

@@ -80,11 +80,14 @@ def density(model: Density, tuning: Tuning, features: Features, output: Output, 
 
 def _domain(texts: list[str]) -> Any:
     """Read "0,1" as the bounds of a lone column, and "age=0," as those of a named one."""
+    from hoerl.spaces.density.domains import as_numbers
+
     bounds: dict[str, list[Any]] = {}
     for text in texts:
         name, _, pair = (part.strip() for part in text.rpartition("="))
         try:
-            low, high = (_end(end.strip()) for end in pair.strip("[]() ").split(","))
+            ends = (end.strip() for end in pair.strip("[]() ").split(","))
+            low, high = (float(as_numbers(end)) if end else None for end in ends)
         except ValueError:
             raise ValueError(
                 f"--domain takes bounds like 0,1 or age=0,120 or amount=0, but not {text!r}."
@@ -93,14 +96,3 @@ def _domain(texts: list[str]) -> Any:
             raise ValueError("Give --domain once for each column, by name: `--domain age=0,120`.")
         bounds[name] = [low, high]
     return [bounds[""]] if "" in bounds else bounds or None
-
-
-def _end(text: str) -> float | None:
-    """Read a number, or an ISO date as days since 1970."""
-    from datetime import UTC, datetime
-
-    try:
-        return float(text) if text else None
-    except ValueError:
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400

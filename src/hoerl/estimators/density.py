@@ -18,6 +18,7 @@ from hoerl.estimators.base import Estimator
 from hoerl.losses import Loss
 from hoerl.penalties import Ridge
 from hoerl.spaces.choice import resolve_kernel
+from hoerl.spaces.density.domains import as_numbers
 from hoerl.spaces.density.drawing import Cumulative, draw
 from hoerl.spaces.density.fit import DensityFit
 from hoerl.spaces.density.procedure import fit_density
@@ -228,7 +229,7 @@ class DensityEstimator(DensityMixin, Estimator):
 def _elementwise(
     function: Callable[[Array], Array], given: Any, name: str, low: float, high: float
 ) -> Array:
-    values = np.asarray(given, dtype=np.float64)
+    values = as_numbers(given)
     for bad in values[~((values >= low) & (values <= high))][:1]:
         raise ValueError(f"{name} must be a number from {low:g} to {high:g}, not {bad:g}.")
     return function(values.ravel()).reshape(values.shape)[()] if values.size else values

@@ -1,6 +1,8 @@
 """The user's ``domain``, as a pair of bounds for each column."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from hoerl.design.columns import Columns
 from hoerl.design.rows import Block, Rows
 
 _OPEN = (-np.inf, np.inf)
+_DAY = np.timedelta64(1, "D")
 
 
 def read_domain(domain: Any, columns: Columns, used: list[int]) -> dict[int, Array]:
@@ -50,11 +53,29 @@ def _bounds(pair: Any, name: str) -> Array:
     return bounds
 
 
-def _number(end: Any) -> float:
-    """Read a bound. A table holds dates as days since 1970."""
-    if isinstance(end, np.datetime64) or hasattr(end, "toordinal"):
-        return float((np.datetime64(end) - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
-    return float(end)
+def as_numbers(given: Any) -> Array:
+    """Read values of a column. A table holds dates as days since 1970, and durations as days."""
+    values = np.asarray(given)
+    if values.dtype.kind in "OU":
+        return np.vectorize(_number, [np.float64])(values)
+    if values.dtype.kind == "M":
+        values = values - np.datetime64(0, "D")
+    return np.asarray(values / _DAY if values.dtype.kind == "m" else values, np.float64)
+
+
+def _number(value: Any) -> float:
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return float(value)
+        try:
+            value = datetime.fromisoformat(value)
+        except ValueError:
+            raise ValueError(f"{str(value)!r} is neither a number nor an ISO date.") from None
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=value.tzinfo or UTC).timestamp() / 86_400
+    if isinstance(value, date | np.datetime64):
+        return float(as_numbers(np.datetime64(value)))
+    return float(value / _DAY if isinstance(value, timedelta | np.timedelta64) else value)
 
 
 def refuse_outside(rows: Rows, column: int, name: str, bounds: Array) -> ValueError:
