@@ -4,7 +4,6 @@ The rows enter only through the mean of the features. The integral is a sum over
 """
 
 import math
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from hoerl.core.arrays import Array
 from hoerl.design.density.quadrature import Quadrature
 from hoerl.solvers.smoothing.forms import DenseForm
 from hoerl.solvers.smoothing.newton import Estimate, Newton, Settled
-from hoerl.solvers.smoothing.systems import DensePosterior, DenseSystem, Posterior, System
+from hoerl.solvers.smoothing.systems import DensePosterior, Posterior, System
 
 _LEAP = 30.0  # the most that a lam falls from one fit to the next
 _ROUGHLY = 1e-2
@@ -35,25 +34,6 @@ class Optimum(NamedTuple):
         return result
 
 
-@dataclass(kw_only=True)
-class _StepSystem(DenseSystem):
-    """A model of the misfit in the step from ``here``.
-
-    A narrow density has large coefficients that cancel. Solving for their change keeps the digits
-    that solving for the coefficients themselves would lose.
-    """
-
-    here: Array
-
-    def solve(self, lams: Array) -> DensePosterior:
-        posterior = super().solve(lams)
-        here, ridge = self.here, posterior.ridge[:, None]
-        descent = self.linear - ridge * here
-        step = posterior.divide(descent)
-        explained = (descent * step - ridge * here**2).sum(axis=0)
-        return replace(posterior, coef=here + step, pull=here + step, explained=explained)
-
-
 class Silverman(Newton):
     """Fits one mean on one quadrature, each time starting from the fit before."""
 
@@ -65,7 +45,7 @@ class Silverman(Newton):
         """``start`` is the coefficients of a similar fit, and its ``lams``."""
         features = quadrature.features
         self.quadrature, self.mean = quadrature, mean
-        self.form = DenseForm(features.part, len(features.labels), True)
+        self.form = DenseForm(features.part, len(features.labels), True, features.levels)
         # Misfits are doubled, and shifted to a domain of volume 1: the uniform density's loss is 1.
         self.null, self.shift = 2.0, float(np.log(quadrature.weights.sum()))
         uniform = np.zeros((features.size, 1))
@@ -118,4 +98,6 @@ class Silverman(Newton):
         misfit = 2 * float(gram[0, 0] - self.mean @ coef - self.shift)
         descent, constant = (self.mean - gram[0])[:, None], np.array([misfit])
         system = self.form.system(gram, descent, False, constant=constant, rows=1, scale=1.0)
-        return _StepSystem(**vars(system), here=estimate.coef[self.form.kept]), misfit
+        # A narrow density has large coefficients that cancel, so solve for their change.
+        system.origin = estimate.coef[self.form.kept]
+        return system, misfit

@@ -210,7 +210,7 @@ class Criterion:
         if not with_slope:
             return trace, np.zeros(len(posterior.lams))
         sandwich = np.zeros(self.evidence.variance.shape)
-        sandwich[kept] = posterior.inverse @ variance @ posterior.inverse
+        sandwich[kept] = posterior.divide(posterior.divide(variance).T)
         grid = self.quadrature.grid
         tilt = grid.sums(grid.weighted_forms(self.quadrature.masses(fit.coef), sandwich))
         direct = (sandwich.diagonal()[fit.kept] * posterior.ridge) @ posterior.system.members

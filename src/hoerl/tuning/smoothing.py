@@ -1,7 +1,7 @@
 """Choosing several smoothing parameters at once, on a quadratic model of the loss.
 
-The search runs over rho = log(lam). With P = sqrt(lam) inverse sqrt(lam) and u = sqrt(lam) b, every
-derivative in rho is a sum of entries of P and u over the parts, and so costs nothing in the rows.
+The search runs over rho = log(lam). Every derivative in rho comes from the coefficients and the
+inverse of the penalized curvature, and so costs nothing in the rows.
 """
 
 from collections.abc import Callable, Sequence
@@ -85,20 +85,12 @@ def _by_df(method: str, posterior: Posterior) -> tuple[float, Array, float]:
     return value + responses * (price * df + beyond**2), slopes, responses * (price + 2 * beyond)
 
 
-def _scaled(posterior: DensePosterior) -> tuple[Array, Array, Array]:
-    """Return P, u and the sums of P's squares over each pair of parts."""
-    root, members = np.sqrt(posterior.ridge), posterior.system.members
-    shrinkage = posterior.inverse * root
-    shrinkage *= root[:, None]
-    return shrinkage, posterior.coef * root[:, None], members.T @ np.square(shrinkage) @ members
-
-
 def _with_slope(method: str, posterior: DensePosterior) -> tuple[float, Array]:
     value, per_misfit, per_df = _by_df(method, posterior)
-    shrinkage, u, squares = _scaled(posterior)
-    members = posterior.system.members
-    misfit = 2 * (u * (shrinkage @ u)) @ per_misfit @ members
-    return value, misfit + per_df * (squares.sum(axis=1) - shrinkage.diagonal() @ members)
+    members, pull = posterior.system.members, posterior.coef * posterior.ridge[:, None]
+    misfit = 2 * (pull * posterior.divide(pull)) @ per_misfit @ members
+    df = posterior.overlaps().sum(axis=1) - (1 - posterior.freedom) @ members
+    return value, misfit + per_df * df
 
 
 def bounds(system: System) -> tuple[Array, Array, Array]:
@@ -138,16 +130,16 @@ def _tilted(method: str, posterior: Any) -> float:
 def _reml_slopes(posterior: DensePosterior) -> tuple[Array, Array, Array]:
     """Return the gradient of REML as a rise less a fall, both positive, and its Hessian."""
     system, responses = posterior.system, len(posterior.explained)
-    members = system.members
-    shrinkage, u, squares = _scaled(posterior)
+    members, ridge = system.members, posterior.ridge[:, None]
     scales = posterior.minimum / _residual_df(system) if system.scale is None else posterior.scale
-    u = u / np.sqrt(scales)
-    sizes = members.T @ u**2
+    coef = posterior.coef / np.sqrt(scales)
+    sizes = members.T @ (ridge * coef**2)
     rise, fall = sizes.sum(axis=1), responses * posterior.freedom @ members
-    hessian = np.diag(rise + responses * shrinkage.diagonal() @ members) - responses * squares
-    for column in u.T:
-        spread = members * column[:, None]
-        hessian -= 2 * spread.T @ shrinkage @ spread
+    shrunk = (1 - posterior.freedom) @ members
+    hessian = np.diag(rise + responses * shrunk) - responses * posterior.overlaps()
+    for pull in (ridge * coef).T:
+        spread = members * pull[:, None]
+        hessian -= 2 * spread.T @ posterior.divide(spread)
     if system.scale is None:
         hessian -= sizes @ sizes.T / _residual_df(system)
     if system.tilt is not None:

@@ -16,8 +16,8 @@ from hoerl.core.arrays import Array
 from hoerl.core.records import Record
 from hoerl.design.columns import Columns, Table
 from hoerl.design.splines.design import BasisDesign
-from hoerl.design.splines.margins import KernelMargin, Margin, Subspace
-from hoerl.design.splines.terms import FREE, TermBasis
+from hoerl.design.splines.margins import FactorMargin, KernelMargin, Margin, Subspace
+from hoerl.design.splines.terms import FREE, TermBasis, by_level
 
 
 @dataclass(eq=False)
@@ -106,6 +106,18 @@ class Features(Record, tag="density_features"):
         reads = [[c for m in term.margins for c in self.margins[m].reads] for term in self.terms]
         single = all(len(margin.reads) == 1 for margin in self.margins)
         return single and all(len(set(columns)) == len(columns) for columns in reads)
+
+    @property
+    def levels(self) -> Array | None:
+        """The features of each level of a large factor, counted as in ``part``."""
+        blocks, first = [], 0
+        for term in self.terms:
+            for member, index in zip(term.margins, term.index, strict=True):
+                if isinstance(margin := self.margins[member], FactorMargin):
+                    own = np.flatnonzero(index)  # function 0 is the constant
+                    blocks.append((margin, first + own, index[own]))
+            first += term.size
+        return by_level(blocks)
 
     def margin_values(self, margin: int, points: Array) -> Array:
         """Return the functions of one margin at some points."""

@@ -231,4 +231,14 @@ def reduce(transforms: Sequence[Array], sums: Array) -> Array:
 def _by_block(blocks: Sequence[Array], matrix: Array) -> Array:
     """Multiply by a block-diagonal matrix."""
     parts = np.split(matrix, np.cumsum([block.shape[1] for block in blocks], dtype=int))
-    return np.concatenate([matrix[:0], *map(np.matmul, blocks, parts)])
+    return np.concatenate([matrix[:0], *map(_product, blocks, parts)])
+
+
+def _product(block: Array, matrix: Array) -> Array:
+    """Skip the zeros of a large block that has little else, as that of a factor has."""
+    if min(*block.shape, matrix.shape[1]) > 256 and np.mean(used := block != 0) < 0.03:
+        from scipy.sparse import csr_array
+
+        index = used.nonzero()
+        return csr_array((block[index], index), block.shape) @ matrix
+    return block @ matrix

@@ -39,6 +39,12 @@ class PlannedTerm:
     def size(self) -> int:
         return math.prod(axis.size for axis in self.axes)
 
+    @property
+    def levels(self) -> int:
+        """The size of its largest factor, or 1."""
+        fixed = (axis.given for axis in self.axes if isinstance(axis, FixedAxis))
+        return max((m.size for m in fixed if isinstance(m, FactorMargin)), default=1)
+
 
 @dataclass
 class Plan:
@@ -75,6 +81,11 @@ class Plan:
         return sum(term.size for term in self.terms)
 
     @property
+    def size_per_level(self) -> int:
+        """The same if each term's largest factor had one level: levels cost little to solve for."""
+        return sum(term.size // term.levels for term in self.terms)
+
+    @property
     def axes(self) -> list[Axis]:
         return [axis for term in self.terms for axis in term.axes]
 
@@ -86,13 +97,15 @@ class Plan:
 
     def start(self, knots: float) -> None:
         """Give a spline of one column about so many knots, and others what costs as much."""
+        factors = sum(term.size for term in self.terms if term.size == term.levels)
         for shrink in 0.85 ** np.arange(30):
             for term in self.terms:
                 adjustable = sum(axis.least < axis.most for axis in term.axes)
                 each = knots if len(term.axes) == 1 else (6 * knots) ** (1 / max(adjustable, 2))
                 for axis in term.axes:
                     axis.resize(shrink * each * (4 if isinstance(axis, KernelAxis) else 1))
-            if self.size <= (_COMFORTABLE if shrink * knots > 12 else LARGEST / 3):
+            budget = factors + (_COMFORTABLE if shrink * knots > 12 else LARGEST / 3)
+            if self.size <= min(budget, LARGEST):
                 break
 
     def complete(self) -> None:

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +12,10 @@ from hoerl.core.arrays import Array
 from hoerl.core.records import Record
 from hoerl.design.columns import Table
 from hoerl.design.splines.local import Local
-from hoerl.design.splines.margins import LinearMargin, Margin, Subspace
+from hoerl.design.splines.margins import FactorMargin, LinearMargin, Margin, Subspace
 
 FREE = -1  # the part of a feature that is not penalized
+_MANY = 150  # features of a factor's levels, from which treating them apart is faster
 
 
 @dataclass(eq=False)
@@ -91,12 +92,15 @@ class Coordinates:
     term, part : ndarray of shape (p,)
         Where each feature belongs; ``part`` is FREE for one that is not penalized.
     parts : list of Part
+    levels : ndarray of shape (levels, k), optional
+        The features of each level of a large factor, as `by_level` gives them.
     """
 
     transforms: list[Array]
     term: Array
     part: Array
     parts: list[Part]
+    levels: Array | None = None
 
     @classmethod
     def of(
@@ -110,6 +114,7 @@ class Coordinates:
         transforms: list[Array] = []
         parts: list[Part] = []
         labels: list[int] = []
+        levelled = []
         for index, term in enumerate(terms):
             blocks = [np.zeros((term.size, 0))]
             alone = len(term.margins) == 1
@@ -118,7 +123,11 @@ class Coordinates:
                 kinds = [subspace.kind for subspace in choice]
                 if set(kinds) == {"constant"} or not all(s.basis.size for s in choice):
                     continue
-                blocks.append(_products(choice, breadths[index]) * math.sqrt(scales[index]))
+                picks = _picks(choice, breadths[index])
+                blocks.append(_products(choice, picks, math.sqrt(scales[index])))
+                for margin, kind, pick in zip(term.margins, kinds, picks, strict=True):
+                    if isinstance(margin, FactorMargin) and kind == "ridge":
+                        levelled.append((margin, len(labels) + np.arange(len(pick)), pick))
                 penalized = tuple(m for m, kind in enumerate(kinds) if kind in ("ridge", "graded"))
                 labels += [len(parts) if penalized else FREE] * blocks[-1].shape[1]
                 if penalized:
@@ -126,12 +135,12 @@ class Coordinates:
                     parts.append(Part(index, penalized, free))
             transforms.append(np.hstack(blocks))
         owner = np.repeat(np.arange(len(terms)), [transform.shape[1] for transform in transforms])
-        return cls(transforms, owner, np.array(labels, dtype=np.intp), parts)
+        return cls(transforms, owner, np.array(labels, dtype=np.intp), parts, by_level(levelled))
 
     def shrunk(self) -> "Coordinates":
         """Return the same features in two parts for all terms: the penalized, and the free."""
         part = np.unique(self.part == FREE, return_inverse=True)[1]
-        return Coordinates(self.transforms, self.term, part, [Part(0, (), ())] * (part.max() + 1))
+        return replace(self, part=part, parts=[Part(0, (), ())] * (part.max() + 1))
 
     def take(self, kept: Array) -> "Coordinates":
         """Return the features that a mask keeps."""
@@ -139,14 +148,34 @@ class Coordinates:
         return Coordinates(transforms, self.term[kept], self.part[kept], self.parts)
 
 
-def _products(choice: Sequence[Subspace], breadth: float) -> Array:
+def by_level(blocks: Iterable[tuple[FactorMargin, Array, Array]]) -> Array | None:
+    """Return a row of features for each level of the factor that has most, if it has many.
+
+    Each block is a factor, some features, and the level outside which each of them is 0.
+    """
+    found: dict[int, list[Array]] = {}
+    for factor, features, levels in blocks:
+        rows = features[np.argsort(levels, kind="stable")].reshape(factor.size, -1)
+        found.setdefault(factor.column, []).append(rows)
+    # factor(g)*factor(g) would list a feature twice.
+    tables = (np.hstack(rows) for rows in found.values())
+    large = (t for t in tables if t.size >= _MANY and len(np.unique(t)) == t.size)
+    return max(large, key=np.size, default=None)
+
+
+def _picks(choice: Sequence[Subspace], breadth: float) -> Array:
+    """Return which function of each subspace (rows) enters each product (columns)."""
     counts = np.array([subspace.basis.shape[1] for subspace in choice])
     index = np.indices(counts.tolist()).reshape(len(choice), -1)
     graded = np.array([subspace.kind == "graded" for subspace in choice])
     if breadth and graded.any():
         # The penalty of a product grows with the product of its frequencies: keep the least.
         index = index[:, np.prod(index[graded] + 1, axis=0) <= 2 * breadth * counts[graded].max()]
-    result = np.ones((1, index.shape[1]))
-    for subspace, columns in zip(choice, index, strict=True):
-        result = (result[:, None] * subspace.basis[:, columns]).reshape(-1, len(columns))
+    return index
+
+
+def _products(choice: Sequence[Subspace], picks: Array, scale: float) -> Array:
+    result = np.full((1, picks.shape[1]), scale)
+    for subspace, columns in zip(choice, picks, strict=True):
+        result = (result[:, None] * subspace.basis.take(columns, axis=1)).reshape(-1, len(columns))
     return result

@@ -12,6 +12,7 @@ from hoerl.core.arrays import Array
 from hoerl.design.splines.terms import FREE
 from hoerl.losses.smooth import Hessian
 from hoerl.solvers.smoothing.chain import ChainSystem
+from hoerl.solvers.smoothing.levels import LevelSystem
 from hoerl.solvers.smoothing.systems import DenseSystem, System, identifiable
 
 
@@ -66,12 +67,14 @@ class Form(ABC):
 class DenseForm(Form):
     """An intercept, then the features of a spline design, which belong to ``part``.
 
-    Free coordinates that repeat others, such as a line that two terms share, are held at 0.
+    Free coordinates that repeat others, such as a line that two terms share, are held at 0. The
+    curvature between two rows of ``levels``, which lists the features of each level, must be 0.
     """
 
     part: Array
     parts: int
     intercept: bool
+    levels: Array | None = None
     kept: Any = None  # settled by the first system
 
     def __post_init__(self) -> None:
@@ -119,7 +122,11 @@ class DenseForm(Form):
         kept = self.kept
         gram = curvature if kept.all() else curvature[np.ix_(kept, kept)]
         linear = self.packed(linear) if coupled else linear[kept]
-        return DenseSystem(gram=gram, linear=linear, part=part[kept], parts=self.parts, **known)
+        known |= {"gram": gram, "linear": linear, "part": part[kept], "parts": self.parts}
+        if self.levels is None:
+            return DenseSystem(**known)
+        own = np.hstack([1 + first + self.levels for first in range(0, len(part), self.size)])
+        return LevelSystem(own=np.cumsum(kept)[own] - 1, **known)
 
     def packed(self, linear: Array) -> Array:
         return linear.T.reshape(-1, 1)[self.kept]

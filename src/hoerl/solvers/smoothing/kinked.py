@@ -96,7 +96,8 @@ class KinkedSmoother(Smoother):
             null += kinks.loss(kinks.target) * block.weights.sum()
         target = block.y - self.level - (0 if block.offset is None else block.offset)
         low, high = (slope * block.weights[:, None] for slope in self.kinked.slopes(block.y))
-        null = null or self.loss.width * len(block) * 1e-6
+        # A constant y has no null loss, and its rounding is that of its distance from the level.
+        null = null or 1e-4 * (np.abs(target).sum() + self.loss.width * len(block))
         return _Interior(self.form, block, target, low, high, lams, estimate, null).run(tol)
 
 

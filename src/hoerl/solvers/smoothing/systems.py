@@ -4,9 +4,10 @@ Everything here is a sum over rows, not a mean, and is doubled, as a deviance is
 """
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -122,11 +123,15 @@ class Posterior(ABC):
 
 @dataclass(kw_only=True)
 class DenseSystem(System):
-    """A system in coordinates where each penalty is the squared length of one ``part`` of b."""
+    """A system in coordinates where each penalty is the squared length of one ``part`` of b.
+
+    With an ``origin``, the misfit is written in b - origin, which keeps more digits near it.
+    """
 
     gram: Array
     part: Array
     parts: int
+    origin: Array | None = None
 
     @property
     def free(self) -> int:
@@ -148,23 +153,41 @@ class DenseSystem(System):
         ridge, diagonal = self.members @ lams, self.gram.diagonal()
         unseen = (diagonal <= 0) & (ridge == 0)
         for jitter in 10.0 ** np.arange(-14, 1, 2):  # the first only offsets rounding in the sums
-            matrix = self.gram.copy()
-            np.fill_diagonal(matrix, (1 + jitter) * diagonal + ridge + unseen)
-            factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
-            if not failed:
-                break
-        coef = lapack.dpotrs(factor, self.linear, lower=True)[0]
-        determinant = 2 * np.log(factor.diagonal()).sum() - np.log(ridge[ridge > 0]).sum()
-        explained = np.einsum("qr,qr->r", coef, self.linear)
-        return DensePosterior(self, lams, coef, coef, explained, determinant, factor, ridge)
+            with suppress(np.linalg.LinAlgError):
+                return self.factored((1 + jitter) * diagonal + ridge + unseen, lams, ridge)
+        raise FloatingPointError("The curvature of the loss overflowed. Rescale y or the offset.")
+
+    def factored(self, diagonal: Array, lams: Array, ridge: Array) -> "DensePosterior":
+        """Solve with another diagonal in place of that of G."""
+        matrix = self.gram.copy()
+        np.fill_diagonal(matrix, diagonal)
+        factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError
+        return DensePosterior.of(self, lams, ridge, factor.diagonal(), factor)
 
 
 @dataclass
 class DensePosterior(Posterior):
     """``factor`` is the lower Cholesky factor of G + diag(``ridge``)."""
 
-    factor: Array
     ridge: Array
+    factor: Array
+
+    @classmethod
+    def of(
+        cls, system: DenseSystem, lams: Array, ridge: Array, pivots: Array, *factors: Array
+    ) -> Self:
+        """Solve a system, given its factors and the diagonal of its Cholesky factor."""
+        determinant = 2 * np.log(pivots).sum() - np.log(ridge[ridge > 0]).sum()
+        unsolved = np.zeros(0)
+        self = cls(system, lams, unsolved, unsolved, unsolved, determinant, ridge, *factors)
+        origin = 0 * system.linear if system.origin is None else system.origin
+        descent = system.linear - ridge[:, None] * origin
+        step = self.divide(descent)
+        self.coef = self.pull = origin + step
+        self.explained = np.einsum("qr,qr->r", descent, step) - ridge @ origin**2
+        return self
 
     def divide(self, right: Array) -> Array:
         return lapack.dpotrs(self.factor, right, lower=True)[0]
@@ -176,10 +199,22 @@ class DensePosterior(Posterior):
         np.fill_diagonal(whole, lower.diagonal())
         return whole
 
+    @property
+    def variances(self) -> Array:
+        """The diagonal of the inverse."""
+        return self.inverse.diagonal()
+
+    def overlaps(self) -> Array:
+        """Return the sum of ridge_i ridge_j inverse_ij² over each pair of parts."""
+        root, members = np.sqrt(self.ridge), self.system.members
+        squares = self.inverse * root
+        squares *= root[:, None]
+        return members.T @ np.square(squares, out=squares) @ members
+
     @cached_property
     def freedom(self) -> Array:
         """The degrees of freedom of each coordinate."""
-        return np.clip(1 - self.ridge * self.inverse.diagonal(), 0.0, 1.0)
+        return np.clip(1 - self.ridge * self.variances, 0.0, 1.0)
 
     @property
     def df(self) -> float:

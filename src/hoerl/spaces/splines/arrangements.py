@@ -38,8 +38,8 @@ class Arrangement(ABC):
         """Return the features of training rows."""
 
     @abstractmethod
-    def form(self, intercept: bool) -> Form:
-        """Return a new form for those features."""
+    def form(self, intercept: bool, separable: bool) -> Form:
+        """Return a new form for those features, under a loss that is or is not a sum over rows."""
 
     @abstractmethod
     def in_basis(self, coef: Array) -> Array:
@@ -78,8 +78,9 @@ class DenseArrangement(Arrangement):
     def design(self, table: Table) -> SplineDesign:
         return SplineDesign(BasisDesign(table, self.terms), self.coordinates.transforms)
 
-    def form(self, intercept: bool) -> DenseForm:
-        return DenseForm(self.coordinates.part, len(self.parts), intercept)
+    def form(self, intercept: bool, separable: bool) -> DenseForm:
+        levels = self.coordinates.levels if separable else None
+        return DenseForm(self.coordinates.part, len(self.parts), intercept, levels)
 
     def in_basis(self, coef: Array) -> Array:
         return expand(self.coordinates.transforms, coef)
@@ -125,7 +126,7 @@ class ChainArrangement(Arrangement):
     def design(self, table: Table) -> Design:
         return self.margin.at_knots(table)
 
-    def form(self, intercept: bool) -> ChainForm:
+    def form(self, intercept: bool, separable: bool) -> ChainForm:
         margin = self.margin
         return ChainForm((margin.knots - margin.knots[0]) / margin.unit, margin.order)
 

@@ -103,9 +103,13 @@ class Search:
                 return self._fit(ChainArrangement(self.plan, lone), rows, tol)
             if not wanted:
                 return stage
-            growth.enlarge(self.plan, wanted, freedom.shape[1])
+            stuck = not growth.enlarge(self.plan, wanted, freedom.shape[1])
+            suspected -= {axis for axis in wanted if axis.count < min(wanted[axis], axis.most)}
             arrangement = self._dense()
             if len(arrangement.owner) <= len(stage.arrangement.owner):
+                unexplained = stage.settled.misfit > _ROUGH * stage.model.null
+                if stuck and unexplained and self.given is None and rows is self.sample.rows:
+                    growth.warn_of_limit(self.plan, wanted)
                 return stage
 
     def _dense(self) -> DenseArrangement:
@@ -156,5 +160,7 @@ class Search:
             from hoerl.solvers.smoothing.kinked import KinkedSmoother
 
             kind = KinkedSmoother
-        rows, form = rows.with_design(arrangement.design), arrangement.form(self.intercept)
-        return kind(rows, loss, form, self.sample.outputs, self.intercept)
+        form = arrangement.form(self.intercept, loss.separable)
+        return kind(
+            rows.with_design(arrangement.design), loss, form, self.sample.outputs, self.intercept
+        )
