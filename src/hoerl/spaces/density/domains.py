@@ -26,7 +26,8 @@ def read_domain(domain: Any, columns: Columns, used: list[int]) -> dict[int, Arr
         if isinstance(domain, str) or not np.iterable(domain):
             raise ValueError(f"domain must be a [low, high] pair for each column, not {domain!r}.")
         pairs = list(domain)
-        if len(pairs) == 2 and not any(map(np.iterable, pairs)) and pairs != [None, None]:
+        nested = any(np.iterable(pair) and not isinstance(pair, str) for pair in pairs)
+        if len(pairs) == 2 and not nested and pairs != [None, None]:
             pairs = [pairs]
         if len(pairs) not in (len(used), columns.count):
             raise ValueError(
