@@ -17,7 +17,7 @@ from sklearn.base import clone
 from support.models import MODELS, values
 
 import hoerl
-from hoerl.core import progress
+from hoerl.core import progress, waiting
 
 FITS = """
 import multiprocessing, numpy as np, hoerl
@@ -90,3 +90,26 @@ def test_ctrl_c_leaves_the_earlier_fit_and_no_thread(name, monkeypatch):
         fit.fit(*model.data(seed=1))
     assert_allclose(values(fit, X), expected, rtol=0)
     assert threading.active_count() == threads
+
+
+@pytest.mark.parametrize(("solver", "factorization"), [("auto", "eigh"), ("svd", "svd")])
+def test_ctrl_c_does_not_wait_for_a_long_factorization(solver, factorization, monkeypatch):
+    ridge, real = MODELS["ridge"].tuning, getattr(np.linalg, factorization)
+    X, y = ridge.data()
+    expected, released, ended = ridge.fit(X, y).coef_, threading.Event(), threading.Event()
+    monkeypatch.setattr(waiting, "_BRIEF", 1)
+    assert_allclose(ridge.fit(X, y, solver=solver).coef_, expected)
+
+    def lingering(matrix, **options):
+        if matrix.size:
+            assert threading.current_thread() is not threading.main_thread()
+            signal.raise_signal(signal.SIGINT)
+            released.wait(30)
+            ended.set()
+        return real(matrix, **options)
+
+    monkeypatch.setattr(np.linalg, factorization, lingering)
+    with pytest.raises(KeyboardInterrupt):
+        ridge.fit(X, y, solver=solver)
+    assert not ended.is_set()
+    released.set()

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from hoerl.core.arrays import EPS, Array
+from hoerl.core.waiting import interruptibly
 
 
 @dataclass
@@ -56,7 +57,7 @@ class Spectrum:
         basis = basis[:, kept] / np.sqrt(values[kept])
         overlap = basis.T @ gram[np.ix_(free, ~free)]
         rest = gram[np.ix_(~free, ~free)] - overlap.T @ overlap if free.any() else gram
-        values, vectors = np.linalg.eigh(rest)
+        values, vectors = interruptibly(np.linalg.eigh, rest)
         values *= _above_rounding(values, 2 * EPS, gram.diagonal()[~free].max(initial=0))
         spectrum = cls._assembled(free, unit, basis, overlap, values, vectors)
         spectrum.projection = spectrum.vectors.T @ linear
@@ -71,7 +72,8 @@ class Spectrum:
         kept = _above_rounding(singular, 64 * EPS)
         left, basis = left[:, kept], right[kept].T / singular[kept]
         overlap = left.T @ root[:, ~free]
-        rest, singular, right = np.linalg.svd(root[:, ~free] - left @ overlap, full_matrices=False)
+        rest = root[:, ~free] - left @ overlap
+        rest, singular, right = interruptibly(np.linalg.svd, rest, full_matrices=False)
         singular *= _above_rounding(singular, 16 * EPS, np.abs(overlap).max(initial=0))
         spectrum = cls._assembled(free, unit, basis, overlap, singular**2, right.T)
         spectrum.projection = np.vstack([left.T @ target, singular[:, None] * (rest.T @ target)])
