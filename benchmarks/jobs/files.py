@@ -39,7 +39,7 @@ def table_on_disk(scale):
     rng = np.random.default_rng(0)
     n = scale(105_000, 100)
     X = correlated(rng, n + TEST_ROWS, COLUMNS, 0.5)
-    y = signal(rng, X, 20)
+    y = signal(rng, X, 20) + rng.standard_normal(len(X))
     table = {f"x{j}": X[:n, j].round(6) for j in range(COLUMNS)}
     table |= {"y": y[:n].round(6), "fold": fold_labels(rng, n)}
     path = scale.folder / f"table-{n}.csv"
