@@ -71,7 +71,7 @@ def test_default_fit_is_tuned_and_beats_the_linear_model(estimator, loss, make):
     assert machine.path_.score.min() < linear.path_.score.min()
     again = estimator(loss, kernel=machine.kernel_, lam=machine.lam_).fit(X, make(y))
     null = estimator(loss, lam=1e12).fit(X, make(y)).objective_
-    certified = max(again.gap_, machine.gap_, 1e-12) * abs(null)
+    certified = machine.tol * abs(null)
     assert again.objective_ == pytest.approx(machine.objective_, abs=certified)
 
 

@@ -23,9 +23,9 @@ _SWEEPS = 3
 _RANKS = (128, 256, 512, 1024, 1536, 2048, 3072, 4096)
 _CHEAP_RANK = 512  # beyond it, a rank must gain in proportion to its size
 
-# The share of the score that a step must gain. A lower one would chase noise, and drift to wide
-# bandwidths, which fit no better and are far harder to solve.
-_STEP_GAIN = 0.003
+# The share of the score that a step must gain, so as not to chase noise. Widening past the usual
+# distance must gain more: such fits swing far out at outlying rows, which few held-out rows show.
+_STEP_GAIN, _WIDENING_GAIN = 0.003, 0.01
 _LAM_STEP, _MOST_SHIFTS = 3.0, 6  # of a short grid
 
 
@@ -92,15 +92,17 @@ class Walk:
         self.tried.add(tuple(steps))
         attempt = self.attempt(self.shapes.kernel(steps))
         gain = attempt.gain_over(self.best)
-        if gain > _STEP_GAIN:
+        widens = (steps * self.together > self.steps.clip(0)).any()
+        if gain > (_WIDENING_GAIN if widens else _STEP_GAIN):
             self.best, self.steps = attempt, steps
         return gain
 
     def follow(self, move: Array) -> bool:
         """Repeat a move while it gains, and return whether it did."""
-        start = self.steps
-        while move.any() and self._try(self.steps + move) > _STEP_GAIN:
-            pass
+        start, before = self.steps, None
+        while move.any() and self.steps is not before:
+            before = self.steps
+            self._try(before + move)
         return self.steps is not start
 
     def explore(self) -> "Walk":
