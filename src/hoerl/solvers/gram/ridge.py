@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from hoerl.core.arrays import Array, row_blocks
+from hoerl.core.waiting import interruptibly
 from hoerl.design.rows import Block
 from hoerl.solvers.gram.machine import GramSolution, Machine
 from hoerl.solvers.problem import Problem, Solution, relative, shrinking_grid
@@ -72,7 +73,7 @@ class SpectralMachine(RidgeMachine):
 
     def _decomposed(self, gram: Array) -> Spectrum:
         if self.spectrum is None:
-            values, vectors = np.linalg.eigh(self.matrix(gram))
+            values, vectors = interruptibly(np.linalg.eigh, self.matrix(gram))
             vectors = self.project(vectors)  # the constant mixes with any other null direction
             ones = np.ones(len(values))
             self.spectrum = Spectrum(vectors, values.clip(0), ones, vectors.T @ self.target)
