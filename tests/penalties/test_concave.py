@@ -87,3 +87,12 @@ def test_strong_signals_get_their_least_squares_estimates(name):
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         hoerl.Regressor(**options).fit(*regression(20, 3))
+
+
+@pytest.mark.parametrize("options", [{"lam": 0.1}, {"cv": 3}])
+def test_coefficients_that_separation_sends_off_are_warned_of(options):
+    X = np.random.default_rng(0).standard_normal((60, 3))
+    X[:, 0] += np.sign(X[:, 0])
+    with pytest.warns(UserWarning, match="Separation"):
+        model = hoerl.Classifier(penalty="mcp", **options).fit(X, X[:, 0] > 0)
+    assert model.score(X, X[:, 0] > 0) == 1

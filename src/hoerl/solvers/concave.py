@@ -1,7 +1,9 @@
 """Stationary points of SCAD and MCP, each reached from the one at a slightly larger ``lam``."""
 
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
@@ -67,6 +69,17 @@ class FollowedPath(PathSolver):
 
     def grid(self) -> Array:
         return self.usual
+
+    def vet(self, fit: Solution) -> None:
+        if self.problems[0].loss.kind == "quadratic":
+            return
+        if load("newton.separation:outgrows_penalty")(cast(Any, self.driver).nulls[0], fit):
+            warnings.warn(
+                f"Separation: at lam={fit.lam[0]:g} the selected features separate the rows, and "
+                f"{self.problems[0].penalty.label} does not hold large coefficients back, so their "
+                "size is arbitrary. Use a larger lam, or penalty='adaptive_lasso'.",
+                stacklevel=2,
+            )
 
     def solve(self, lams: Array) -> list[Solution]:
         top, ratio = self.usual[0], self.usual[1] / self.usual[0]

@@ -207,6 +207,9 @@ class PathSolver(ABC):
     def solve(self, lams: Array) -> list[Solution]:
         """Return each problem's fits at decreasing ``lams``, starting from the last call's."""
 
+    def vet(self, fit: Solution) -> None:  # noqa: B027
+        """Warn of what the certificate of the chosen fit does not show."""
+
     def effective_df(self, solution: Solution) -> Array:
         """Return the first problem's degrees of freedom, where ``df`` is only a count."""
         return solution.df

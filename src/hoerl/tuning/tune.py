@@ -75,6 +75,8 @@ def tune(
             solution = solver.solve(grid)[0]
         else:
             solution = solve_bounded(solver, settings.bound)
+        if settings.tuned:
+            solver.vet(solution.trimmed())
         path = present(solution, problem)
         return Tuned(path, solution, 0, solver, solver.name or route.solver, solution.gap.max())
 
@@ -117,6 +119,7 @@ def tune(
         lam_1se=float(trial.solution.lam[trial.best(tol, "1se")]),
     )
     chosen, name = trial.best(tol, settings.rule), solver.name or route.solver
+    solver.vet(trial.solution.at([chosen]).trimmed())
     return Tuned(path, trial.solution, chosen, solver, name, trial.gap.max(), judge.unseen)
 
 

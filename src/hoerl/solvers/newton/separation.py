@@ -1,6 +1,7 @@
 """Telling a fit that is nearly optimal from one that has no optimum to be near."""
 
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,19 +23,32 @@ def refuse_separation(null: Objective, fit: Solution) -> None:
     objective = null.on(fit.columns)
     if not len(fit.columns) or null.explained or null.null < 1e-12:
         return
-    coef = fit.coef * objective.scaling.scale[:, None]
-    free = _unpenalized(objective, coef.ravel(), fit.lam[0])
-    if not free.any():
-        return
-    level = fit.intercept + objective.scaling.center @ fit.coef
-    point = np.concatenate([level[:, None], coef], axis=1)
-    if _escapes(objective, point, free, fit.lam):
+    point = _point(objective, fit)
+    free = _unpenalized(objective, point[:, 1:].ravel(), fit.lam[0])
+    if free.any() and _escapes(objective, point, free, fit.lam):
         what = "classes" if objective.loss.classifies else "rows (such as a group of zero counts)"
         remedy = "Use lam > 0" if fit.lam[0] == 0 else "Give those columns a penalty weight above 0"
         raise ValueError(
             f"Separation: unpenalized features separate the {what}, so the loss keeps falling as "
             f"their coefficients grow and no optimum exists. {remedy}."
         )
+
+
+def outgrows_penalty(null: Objective, fit: Solution) -> bool:
+    """Say whether the loss falls for ever along coefficients whose penalty has faded."""
+    if not len(fit.columns) or null.explained or null.null < 1e-12:
+        return False
+    objective = null.on(fit.columns)
+    point, penalty = _point(objective, fit), cast(Any, objective.regularizer)
+    coef = point[:, 1:].ravel()
+    slope = penalty.slopes(penalty.norms(coef[:, None]), fit.lam[0])[0]
+    free = (slope[penalty.group] == 0) & (coef != 0)
+    return bool(free.any()) and _escapes(objective, point, free, 0 * fit.lam)
+
+
+def _point(objective: Objective, fit: Solution) -> Array:
+    level = fit.intercept + objective.scaling.center @ fit.coef
+    return np.concatenate([level[:, None], fit.coef * objective.scaling.scale[:, None]], axis=1)
 
 
 def _unpenalized(objective: Objective, coef: Array, lam: float) -> Array:
