@@ -62,6 +62,8 @@ def assert_same_model(found, expected):
         assert found[name] == expected[name]
     for name in ("lam", "intercept", "coef", "score"):
         assert (found[name] or 0) == pytest.approx(expected[name] or 0, rel=1e-4, abs=1e-7)
+    if expected["model"] != "Classifier":  # which takes df from a neighbouring Hessian
+        assert found["df"] == pytest.approx(expected["df"], rel=1e-4)
 
 
 def test_files_are_one_table_in_the_order_of_their_numbers(frame):
