@@ -122,6 +122,15 @@ def test_frames_with_categories_empty_partitions_and_given_folds():
     assert_allclose(found.score(lazy[features], lazy.y), expected.score(table[features], table.y))
 
 
+def test_a_level_without_weight_is_left_out():
+    table, features = frame(), ["a", "site"]
+    table["w"] = (table.site != "east").astype(float)
+    lazy = dd.from_pandas(table, npartitions=5)
+    expected, found = (Regressor().fit(t[features], t.y, sample_weight=t.w) for t in (table, lazy))
+    assert list(found.coef_names_) == ["a", "site=north", "site=west"]
+    assert_allclose(found.coef_, expected.coef_)
+
+
 def test_unknown_sizes_and_other_cuts():
     kept, offset = X[:, 0] > -1, X[:, 4] / 2
     lazy = da.from_array(X, chunks=(250, 2))

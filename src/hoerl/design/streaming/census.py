@@ -39,6 +39,14 @@ def _classes(part: Part, loss: Loss | None) -> tuple[Array, Array]:
     return distinct(labels)
 
 
+def _levels(table: Table, kept: Array) -> list[list[str]]:
+    """Return the levels that each categorical column has in the rows that are kept."""
+    return [
+        [names[code] for code in np.flatnonzero(np.isin(range(len(names)), table.column(j)[kept]))]
+        for j, names in table.columns.levels.items()
+    ]
+
+
 def _count(loss: Loss | None, position: int, part: Part) -> Listed:
     """Return a partition's count or its error, whose row only the earlier counts can place."""
     if not part.rows:
@@ -51,7 +59,7 @@ def _count(loss: Loss | None, position: int, part: Part) -> Listed:
     except ValueError as error:
         return Listed([error])
     has_text = part.X is not None and part.X.shape[1]
-    levels = list(Table.of(part.X, may_lack=True).columns.levels.values()) if has_text else []
+    levels = _levels(Table.of(part.X, may_lack=True), weights > 0) if has_text else []
     folds = np.empty(0) if part.folds is None else np.unique(np.asarray(part.folds)[weights > 0])
     counts = np.bincount(codes, weights > 0).astype(np.int64)
     flat = np.ndim(part.y) == 1
@@ -138,16 +146,15 @@ class Census:
             block, codes = self._checked(part)
         except ValueError as error:
             raise renumbered(error, lambda row: f"in row {first + row}") from None
+        if not len(block):
+            return None
         block.index += first
-        if not block.weights.all():
-            kept = np.flatnonzero(block.weights)
-            block, codes = block.rows(kept), codes[kept]
         here, sizes = self.counts[position], self.counts.sum(axis=0)
         before = sizes.cumsum() - sizes + self.counts[:position].sum(axis=0)
         block.rank = np.empty(len(block), dtype=np.int64)
         ranks = np.arange(len(block)) + np.repeat(before - here.cumsum() + here, here)
         block.rank[np.argsort(codes, kind="stable") if len(here) > 1 else slice(None)] = ranks
-        return block if len(block) else None
+        return block
 
     def _checked(self, part: Part) -> tuple[Block, Array]:
         n, loss = part.rows, self.loss
@@ -161,4 +168,9 @@ class Census:
         fold = np.full(n, NEVER_HELD_OUT)
         if part.folds is not None:
             fold = np.searchsorted(self.folds, np.asarray(part.folds))
-        return Block(self.columns.encode(part.X), y, weights, offset, fold, np.arange(n)), codes
+        block = Block(part.X, y, weights, offset, fold, np.arange(n))
+        if not weights.all():  # before encoding, since these rows may have levels of their own
+            kept, block.design = np.flatnonzero(weights), Table.of(part.X)
+            block, codes = block.rows(kept), codes[kept]
+        block.design = self.columns.encode(block.design)
+        return block, codes
