@@ -96,3 +96,10 @@ def test_coefficients_that_separation_sends_off_are_warned_of(options):
     with pytest.warns(UserWarning, match="Separation"):
         model = hoerl.Classifier(penalty="mcp", **options).fit(X, X[:, 0] > 0)
     assert model.score(X, X[:, 0] > 0) == 1
+
+
+@pytest.mark.parametrize("penalty", ["mcp", "scad"])
+def test_a_loss_that_reaches_zero_keeps_coefficients_of_a_sane_size(penalty):
+    X = np.random.default_rng(1).standard_normal((40, 100))
+    path = hoerl.path(X, X[:, 0] + X[:, 1] > 0, loss="squared_hinge", penalty=penalty)
+    assert np.abs(path.coef).max() < 1e3
