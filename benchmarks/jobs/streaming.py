@@ -75,7 +75,7 @@ def read_and_compute(folder, model):
     from hoerl import Regressor
 
     with timed(), duckdb.connect(config={"threads": CORES}) as connection:
-        for path in sorted(folder.iterdir()):
+        for path in sorted(Path(folder).iterdir()):
             *columns, y = connection.read_parquet(str(path)).fetchnumpy().values()
             used = columns[:TERMS] if model == "additive" else columns
             Regressor(**MODELS[model]).fit(np.array(used).T, y)
