@@ -98,7 +98,7 @@ class Descent:
         self.damping = damping
         self.wish: Wish | None = None
         perfect = known.loss - self.objective.saturated <= tol * self.objective.null
-        if perfect and not self.objective.regularizer.convex:
+        if perfect and not problem.regularizer.convex:
             guess = self.best.copy()  # the objective is flat from here on, so a guess would drift
         self._step(guess, np.where(guess[0] * known.points > 0, guess[0], 0.0))
 
@@ -145,7 +145,7 @@ class Descent:
         self.trial, self.expected = self.model.step(
             origins[0], origins[1], self.lams[self.open], starts, self.objective.null * wanted
         )
-        if not self.objective.regularizer.convex:
+        if not self.objective.problem.regularizer.convex:
             # Where the penalty has faded and the loss is flat, nothing else stops a wild step.
             room = np.abs(starts).max(axis=(1, 2)) + 10 * math.sqrt(self.objective.null)
             length = np.abs(self.trial - starts).max(axis=(1, 2))
