@@ -88,7 +88,7 @@ def asked_rank(kernel: Kernel) -> Any:
     """Return what a kernel's options ask for: "auto", "exact", a count or an array of landmarks."""
     atoms: list[Any] = kernel.atoms()
     wishes = [atom.rank if atom.landmarks is None else atom.landmarks for atom in atoms]
-    wishes = [wish for wish in wishes if not np.array_equal(wish, "auto")]
+    wishes = [wish for wish in wishes if not (isinstance(wish, str) and wish == "auto")]
     if not all(np.array_equal(wish, wishes[0]) for wish in wishes):
         raise ValueError(
             "The terms of a kernel share their landmarks: give rank or landmarks once."

@@ -219,7 +219,7 @@ class _Builder:
             bound = BoundKernel.of(
                 kernel, self.rows, self.columns, self.standardize, self.intercept
             )
-            automatic = np.array_equal(asked_rank(kernel), "auto")
+            automatic = str(asked_rank(kernel)) == "auto"
             rows = MemoryRows(self.survey.sample) if automatic else self.rows
             yield KernelAxis(bound, rows, structured, self.seed)
 
