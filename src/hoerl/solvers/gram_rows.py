@@ -12,7 +12,7 @@ from hoerl.solvers.problem import Problem, Solution
 
 COLLINEAR = 1e-11  # the share of a column's variance that is left when it adds nothing new
 _CLEARLY_INDEPENDENT = 1e-6
-_BATCH = 24  # about this many rows cost no more than one, since reading X dominates
+_BATCH = 12  # about this many rows cost little more than one, since reading X dominates
 
 
 class GramRows:

@@ -36,6 +36,7 @@ class Walk:
     def __init__(self, tableau: Tableau, largest: int) -> None:
         self.tableau, self.largest, self.size = tableau, largest, 0
         self.movable = ~tableau.member
+        self.exchangeable = tableau.alone[:-1] & self.movable[tableau.unit_of]
         self.free = int(self.movable.sum())
         self.worthwhile = _ROUNDING * tableau.gram.diagonal[-1]
         member = np.zeros((largest + 1, len(self.movable)), dtype=bool)
@@ -92,7 +93,7 @@ class Walk:
         checkpoint()
         gains = self.tableau.gains()
         unit = _first_best(gains) if among is None else among[_first_best(gains[among])]
-        self.tableau.add(unit, gains[self.tableau.unit_of] if len(self.tableau.groups) else gains)
+        self.tableau.add(unit)
         self.size += 1
 
     def _shrink(self, among: Array | None = None) -> None:
@@ -116,11 +117,13 @@ class Walk:
     def _exchange_columns(self) -> None:
         checkpoint()
         tableau = self.tableau
-        falls, replaced = tableau.exchanges(self.movable)
-        column = int(falls.argmax())
-        if falls[column] > self.worthwhile:
-            tableau.drop(tableau.unit_of[replaced[column]])
-            tableau.add(tableau.unit_of[column], falls)
+        exchangeable = self.exchangeable.copy()
+        for column in tableau.redundant:
+            exchangeable[column] = False
+        fall, leaving, entering = tableau.best_exchange(exchangeable)
+        if fall > self.worthwhile:
+            tableau.drop(tableau.unit_of[leaving])
+            tableau.add(tableau.unit_of[entering])
 
     def _exchange_groups(self) -> None:
         """Offer each group's place to the best outsider, and a place to each group outside."""

@@ -32,8 +32,7 @@ class Tableau:
         self.groups = np.flatnonzero(widths > 1)
         self.member = np.zeros(len(widths), dtype=bool)
         self.alone = np.append(widths[self.unit_of] == 1, False)
-        self.grouped = np.flatnonzero(~self.alone)
-        gram.fetch(self.grouped)
+        gram.fetch(np.flatnonzero(~self.alone))
         self.variance, self.covariance = gram.diagonal.copy(), gram.response()
         self.count = 0
         self.order = np.empty(0, dtype=np.int64)
@@ -53,12 +52,13 @@ class Tableau:
     def _state(self) -> tuple[Array, Array, Array, Array, Array, int]:
         return self.slopes, self.inverse, self.variance, self.covariance, self.order, self.count
 
-    def add(self, unit: int, promise: Array | None = None) -> None:
-        """Bring a unit in. ``promise`` ranks the columns that may be wanted next."""
-        columns = np.arange(self.starts[unit], self.starts[unit + 1])
-        self.gram.fetch(columns, promise)
+    def add(self, unit: int) -> None:
+        """Bring a unit in."""
+        first, end = self.starts[unit : unit + 2].tolist()
+        if self.gram.slot[first] < 0:  # the columns that would help most may be wanted next
+            self.gram.fetch(np.array([first]), self.gains()[self.unit_of])
         self.member[unit] = True
-        self.redundant += [column for column in columns.tolist() if not self._enter(column)]
+        self.redundant += [column for column in range(first, end) if not self._enter(column)]
 
     def drop(self, unit: int) -> None:
         """Take a unit out."""
@@ -111,15 +111,12 @@ class Tableau:
         leans &= owners[:, None] != self.unit_of[self.redundant]
         return np.intersect1d(owners[leans.any(axis=1)], units).tolist()
 
-    def exchanges(self, movable: Array) -> tuple[Array, Array]:
-        """Return the best fall in error from swapping each column in, and the column it replaces.
+    def best_exchange(self, exchangeable: Array) -> tuple[float, int, int]:
+        """Return the largest fall in error from one swap, the column that leaves and its successor.
 
-        Only units of one column take part, and only ``movable`` ones leave.
+        ``exchangeable`` marks the columns that may take part.
         """
-        leaving = self.alone[self.columns] & movable[self.unit_of[self.columns]]
-        falls, replaced = _exchanges(*self._state, leaving.nonzero()[0])
-        falls[self.grouped] = falls[self.columns] = falls[self.redundant] = -np.inf
-        return falls[:-1], replaced
+        return _best_exchange(*self._state, exchangeable)
 
 
 @jit
@@ -139,10 +136,13 @@ def _enter(
     for j in range(width):
         fresh[j] = store[slot[column], j]
     for i in range(count):
-        weight, row = slopes[i, column], store[slot[order[i]]]
-        weights[i] = weight
+        weights[i] = slopes[i, column]
+    for i in range(0, count, 2):  # two rows at a time spare half of the stores
+        other = min(i + 1, count - 1)
+        row, beside = store[slot[order[i]]], store[slot[order[other]]]
+        weight, second = weights[i], weights[other] * (other > i)
         for j in range(width):
-            fresh[j] -= weight * row[j]
+            fresh[j] -= weight * row[j] + second * beside[j]
     # What is left should be orthogonal to the model. Where it is not, a second projection keeps
     # the rounding of earlier moves from building up.
     worst = 0.0
@@ -258,26 +258,39 @@ def _explained(block: Array) -> float:
 
 
 @jit
-def _exchanges(
+def _best_exchange(
     slopes: Array,
     inverse: Array,
     variance: Array,
     covariance: Array,
     order: Array,
     count: int,
-    positions: Array,
-) -> tuple[Array, Array]:
-    width = len(variance)
-    falls, replaced = np.full(width, -np.inf), np.zeros(width, np.int64)
-    for i in positions:
-        scale, column = 1 / inverse[i, i], order[i]
-        pull = slopes[i, width - 1] * scale
-        cost = pull * slopes[i, width - 1]
-        for j in range(width):
-            slope = slopes[i, j]
-            left = variance[j] + slope * slope * scale
-            fall = (covariance[j] + slope * pull) ** 2 / left - cost
-            better = (fall > falls[j]) & (left > COLLINEAR)
-            falls[j] = fall if better else falls[j]
-            replaced[j] = column if better else replaced[j]
-    return falls, replaced
+    exchangeable: Array,
+) -> tuple[float, int, int]:
+    response, cheapest, outside = len(variance) - 1, np.inf, np.empty(len(variance), np.bool_)
+    for i in range(count):
+        if exchangeable[order[i]]:
+            cheapest = min(cheapest, slopes[i, response] ** 2 / inverse[i, i])
+    # An outsider gains from a member's leaving no more than the model explains of it. So it can
+    # replace a member of cost c only if its covariance exceeds sqrt(c) (1 - sqrt(explained)).
+    root = np.sqrt(cheapest)
+    for j in range(response):
+        reach = root * (1 - np.sqrt(max(1 - variance[j], 0.0)))
+        outside[j] = exchangeable[j] & (abs(covariance[j]) >= reach)
+    for i in range(count):
+        outside[order[i]] = False
+    hopeful, found = np.empty(response, np.uint32), 0
+    for j in range(response):
+        hopeful[found] = j
+        found += outside[j]
+    best, leaving, entering = 0.0, -1, -1
+    for i in range(count):
+        scale, row = 1 / inverse[i, i], slopes[i]
+        pull = row[response] * scale
+        cost = pull * row[response]
+        for j in hopeful[: found * exchangeable[order[i]]]:
+            left = variance[j] + row[j] * row[j] * scale
+            explained = (covariance[j] + row[j] * pull) ** 2
+            if explained > (best + cost) * left and left > COLLINEAR:
+                best, leaving, entering = explained / left - cost, order[i], np.int64(j)
+    return best, leaving, entering
