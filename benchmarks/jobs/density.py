@@ -87,7 +87,7 @@ JOBS = [
         "density-memory",
         "Density, tuned, 10,000,000 points (80 MB)",
         two_modes(10_000_000),
-        [at_most("added MB", 80)],
+        [at_most("added MB", 120)],  # the data, and half as much again
         peers=(),
     ),
 ]

@@ -41,7 +41,7 @@ class Survey:
         threshold = np.uint64(min(SAMPLE * 2**64 // rows.shape[0], 2**64 - 1))
 
         def summarize(block: Block) -> Survey:
-            chosen = np.flatnonzero(block.index.astype(np.uint64) * _GOLDEN <= threshold)
+            chosen = np.flatnonzero(np.asarray(block.index, np.uint64) * _GOLDEN <= threshold)
             ranges, distinct = {}, {}
             for position in {*ranged, *limits}:
                 x = block.design.column(position)
