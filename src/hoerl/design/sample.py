@@ -9,6 +9,7 @@ from scipy import sparse
 
 from hoerl.core.arrays import Array
 from hoerl.design.columns import UNSEEN, Columns, Table, check_finite
+from hoerl.design.positions import Positions
 from hoerl.design.rows import NEVER_HELD_OUT, Block, MemoryRows, Rows
 from hoerl.losses import Loss, Squared
 
@@ -64,7 +65,7 @@ class Sample:
         """Return rows that hold little more than the table."""
         n = table.shape[0]
         weights = np.broadcast_to(1.0, n) if weights is None else relative_weights(weights, n)
-        index = np.arange(n, dtype=np.min_scalar_type(-n - 1))
+        index: Any = Positions(n)
         fold = np.broadcast_to(NEVER_HELD_OUT, n)
         block = _weighed(Block(table, np.empty((n, 0)), weights, None, fold, index))
         return cls(block.design.columns, MemoryRows(block), Squared(), 0, n)
