@@ -5,6 +5,25 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from difflib import get_close_matches
 
 
+class RowError(ValueError):
+    """A fault in one row. Whoever cut the rows from a larger table can say where it is there."""
+
+    def __init__(self, before: str, row: int, after: str) -> None:
+        super().__init__(before, int(row), after)
+        self.before, self.row, self.after = self.args
+
+    def __str__(self) -> str:
+        return self.placed(f"in row {self.row}, counting from 0")
+
+    def placed(self, place: str) -> str:
+        """Return the message with other words for where the row is."""
+        return f"{self.before} {place}{self.after}"
+
+    def moved(self, rows: int) -> "RowError":
+        """Return the error for a table that has so many more rows above."""
+        return RowError(self.before, self.row + rows, self.after)
+
+
 def unknown(kind: str, name: object, valid: Iterable[object]) -> ValueError:
     """Return the error for a name that does not exist, with the nearest one that does."""
     choices = {str(choice).lower(): str(choice) for choice in valid}

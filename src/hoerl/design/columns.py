@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from hoerl.core.arrays import Array
-from hoerl.core.errors import position_of
+from hoerl.core.errors import RowError, position_of
 from hoerl.core.records import Record
 from hoerl.design import frames
 
@@ -202,7 +202,6 @@ def check_finite(values: Array, name: str) -> None:
     if bad.any():
         first = tuple(np.argwhere(bad)[0])
         kind = "NaN (a missing value)" if np.isnan(values[first]) else "infinity"
-        raise ValueError(
-            f"{name} contains {kind} in row {first[0]}, counting from 0 "
-            f"({np.count_nonzero(bad)} such values in all). Drop those rows or fill the values in."
-        )
+        count = f"({np.count_nonzero(bad)} such values in all)"
+        remedy = "Drop those rows or fill the values in."
+        raise RowError(f"{name} contains {kind}", first[0], f" {count}. {remedy}")

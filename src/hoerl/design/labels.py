@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from hoerl.core.arrays import Array
-from hoerl.core.errors import unknown
+from hoerl.core.errors import RowError, unknown
 from hoerl.design.columns import check_finite
 from hoerl.design.sample import relative_weights
 
@@ -28,13 +28,14 @@ def read_labels(y: Any) -> Array:
         check_finite(labels, "y")
         if (fractional := labels != labels.round()).any():
             row = int(fractional.argmax())
-            raise ValueError(
-                f"Unknown label type: y is continuous, with {labels[row]:g} in row {row}. Give "
-                "classes as whole numbers or text, or use Regressor."
+            raise RowError(
+                f"Unknown label type: y is continuous, with {labels[row]:g}",
+                row,
+                ". Give classes as whole numbers or text, or use Regressor.",
             )
     missing = np.ma.getmaskarray(y).ravel() if np.ma.is_masked(y) else _missing(labels, y)
     if missing.any():
-        raise ValueError(f"y is missing in row {missing.argmax()}. Leave out rows with no label.")
+        raise RowError("y is missing", int(missing.argmax()), ". Leave out rows with no label.")
     return labels
 
 
