@@ -145,6 +145,11 @@ class Penalty(Component, ABC):
     def regularizer(self, layout: Layout, scale: Array) -> Regularizer:
         """Return the penalty on coefficients that have been multiplied by ``scale``."""
 
+    @property
+    def ignores_scale(self) -> bool:
+        """Whether one regularizer, which keeps no state, serves every scale and so every fold."""
+        return False
+
     def bounded_value(self, regularizer: Regularizer, coef: Array) -> Array:
         """Return the quantity that ``bound=`` limits."""
         return regularizer.value(coef, np.ones(len(coef)))
