@@ -115,5 +115,5 @@ def test_counts_that_span_many_orders():
 
 @pytest.mark.parametrize(("loss", "bad"), [("poisson", -1), ("tweedie", -1), ("gamma", 0)])
 def test_a_response_out_of_range_is_named(loss, bad):
-    with pytest.raises(ValueError, match=f"y is {bad} in row 2. For a y"):
+    with pytest.raises(ValueError, match=f"y is {bad} in row 2, counting from 0. For a y"):
         Regressor(loss).fit(np.eye(4), [1, 2, bad, 3])

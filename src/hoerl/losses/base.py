@@ -12,6 +12,7 @@ import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.core.components import Component
+from hoerl.core.errors import RowError
 
 
 @dataclass(eq=False, repr=False)
@@ -28,6 +29,11 @@ class Loss(Component, ABC):
     def response(self, y: Array) -> Array:
         """Check the range of a finite (n, K) response, and return it as the solvers see it."""
         return y
+
+    @property
+    def learns_scale(self) -> bool:
+        """Whether `adapted` looks at the values of y, and so needs many rows."""
+        return False
 
     def adapted(self, y: Array, weights: Array) -> "Loss":
         """Return the loss to fit: this one, with its data-dependent defaults filled in."""
@@ -57,9 +63,8 @@ class Loss(Component, ABC):
         """Refuse a response unless all of it is ``allowed``."""
         if not allowed.all():
             place = tuple(np.argwhere(~allowed)[0])
-            raise ValueError(
-                f"The loss {self} needs {needs}, but y is {y[place]:g} in row {place[0]}. {remedy}"
-            )
+            fault = f"The loss {self} needs {needs}, but y is {y[place]:g}"
+            raise RowError(fault, place[0], f". {remedy}")
 
     def require_one_column(self, y: Array) -> None:
         """Refuse several responses."""

@@ -31,8 +31,12 @@ class Huber(SmoothLoss, name="huber"):
         if self.delta is not None and not valid:
             raise ValueError(f"Huber's delta must be a positive number, not {self.delta!r}.")
 
+    @property
+    def learns_scale(self) -> bool:
+        return self.delta is None
+
     def adapted(self, y: Array, weights: Array) -> Self:
-        if self.delta is not None:
+        if not self.learns_scale:
             return self
         deviation = np.abs(y[:, 0] - _median(y[:, 0], weights))
         differs = deviation > 0  # else a y that is mostly one value would have no scale
