@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hoerl.core.arrays import Array
+from hoerl.core.errors import RowError
 from hoerl.design.columns import Columns
 from hoerl.design.rows import Block, Rows
 
@@ -89,10 +90,12 @@ def refuse_outside(rows: Rows, column: int, name: str, bounds: Array) -> ValueEr
 
     strays = rows.sum(first)
     row, value = min(strays.firsts)
-    return ValueError(
-        f"Column {name!r} has {value:.12g} in row {row}, counting from 0, outside the domain "
-        f"[{bounds[0]:.12g}, {bounds[1]:.12g}] ({strays.count} such values in all). "
-        "Widen the domain, or drop those rows."
+    return RowError(
+        f"Column {name!r} has {value:.12g}",
+        row,
+        f", outside the domain [{bounds[0]:.12g}, {bounds[1]:.12g}] "
+        f"({strays.count} such values in all). "
+        "Widen the domain, or drop those rows.",
     )
 
 
