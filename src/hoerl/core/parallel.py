@@ -4,8 +4,9 @@ import contextvars
 import functools
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, TypeVar
@@ -15,7 +16,8 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 R = TypeVar("R")
 
-_WORTH_THREADS = 2e7  # arithmetic operations that outweigh starting a pool
+_WORTH_THREADS = 1e7  # arithmetic operations that outweigh waking a thread
+_MOST_WORKERS = 1024  # each starts only when all the others are busy
 
 _threads: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
 _stops: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar(
@@ -94,6 +96,12 @@ def checkpoint() -> None:
         raise KeyboardInterrupt
 
 
+@functools.cache
+def _workers(process: int) -> ThreadPoolExecutor:
+    """Return threads that outlive a call, since new ones start late. A fork gets its own."""
+    return ThreadPoolExecutor(_MOST_WORKERS, "hoerl")
+
+
 def thread_map(function: Callable[[T], R], items: Iterable[T], work: float = 1e12) -> list[R]:
     """Return ``function`` of each item, in order, on threads if ``work`` operations repay them."""
     items = list(items)
@@ -101,16 +109,34 @@ def thread_map(function: Callable[[T], R], items: Iterable[T], work: float = 1e1
     if threads < 2 or work < _WORTH_THREADS:
         return [function(item) for item in items]
     stop, share = threading.Event(), thread_count() // threads
+    results: list[Future[R]] = [Future() for _ in items]
+    waiting = deque(zip(items, results, strict=True))
 
-    def run(item: T) -> R:
+    def serve() -> None:
         _threads.set(share)
         _stops.set(stop)
-        checkpoint()
-        return function(item)
+        while True:
+            try:
+                item, result = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                result.set_result(function(item))
+            except BaseException as error:
+                waiting.clear()
+                result.set_exception(error)
+                if not isinstance(error, Exception):
+                    raise
 
-    with blas_threads(share), ThreadPoolExecutor(threads) as pool:
+    pool, helpers = _workers(os.getpid()), []
+    with blas_threads(share):
         try:
-            futures = [pool.submit(contextvars.copy_context().run, run, item) for item in items]
-            return [future.result() for future in futures]
+            for _ in range(threads - 1):
+                helpers.append(pool.submit(contextvars.copy_context().run, serve))
+            # The caller works too: were it to sleep, two workers would often wake on one core.
+            contextvars.copy_context().run(serve)
+            return [result.result() for result in results]
         finally:
+            waiting.clear()
             stop.set()
+            wait([helper for helper in helpers if not helper.cancel()])
