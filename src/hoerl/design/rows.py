@@ -1,7 +1,7 @@
 """Training data as blocks of rows, which a solver reaches by summing over them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeVar
@@ -193,12 +193,11 @@ def _fold_moments(block: Block, folds: int, diagonal: bool) -> list[Moments]:
     if not folds:
         return [design.moments(target, block.weights, None, diagonal)]
 
-    def part(fold: int) -> Moments:
-        return design.moments(target, block.weights, np.flatnonzero(block.fold == fold), diagonal)
-
     n, p = design.shape
-    labels: Sequence[int] = [*range(folds), NEVER_HELD_OUT]
-    return thread_map(part, labels, n * p * (8 if diagonal else p))
+    parts = [np.flatnonzero(block.fold == fold) for fold in [*range(folds), NEVER_HELD_OUT]]
+    # A part with most of the rows would keep one thread busy alone: it must share them itself.
+    work = n * p * (8 if diagonal else p) * (2 * max(map(len, parts)) <= n)
+    return thread_map(lambda r: design.moments(target, block.weights, r, diagonal), parts, work)
 
 
 class MemoryRows(Rows):

@@ -34,6 +34,10 @@ class SparseDesign(Design):
     def by_row(self) -> Any:
         return self.matrix.tocsr()
 
+    @cached_property
+    def transposed(self) -> Any:
+        return self.matrix.T
+
     def rows(self, index: Array | slice) -> "SparseDesign":
         return SparseDesign(self.by_row[index])
 
@@ -47,7 +51,7 @@ class SparseDesign(Design):
         return self.matrix @ coef
 
     def transpose_times(self, values: Array) -> Array:
-        return self.matrix.T @ values
+        return self.transposed @ values
 
     def outer(self, center: Array, gain: Array) -> Array:
         scaled, shift = self.matrix @ sparse.diags_array(gain), center * gain
