@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from hoerl.core.arrays import Array
+from hoerl.core.errors import RowError
 from hoerl.design.columns import UNSEEN, Columns, Table, check_finite
 from hoerl.design.positions import Positions
 from hoerl.design.rows import NEVER_HELD_OUT, Block, MemoryRows, Rows
@@ -126,8 +127,8 @@ def checked_weights(given: Any, n: int) -> Array:
     weights = weights.ravel()
     if (weights < 0).any():
         row = int(np.argmax(weights < 0))
-        raise ValueError(
-            f"sample_weight is negative in row {row} ({weights[row]:g}). Use 0 to leave a row out."
+        raise RowError(
+            "sample_weight is negative", row, f" ({weights[row]:g}). Use 0 to leave a row out."
         )
     return weights
 
