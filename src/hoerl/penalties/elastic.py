@@ -30,6 +30,10 @@ class Elastic(Penalty):
         return 0.0
 
     @property
+    def ignores_scale(self) -> bool:
+        return self.lower is None and self.upper is None
+
+    @property
     def kind(self) -> str:
         unbounded = self.lower is None and self.upper is None
         return "ridge" if unbounded and self.l1_share == 0 else "lasso"

@@ -41,7 +41,7 @@ def certified(
 
 
 class Squares(Restricted):
-    """The quadratic of some features, kept while they stay the same."""
+    """The quadratic of some features, which is kept once they are all of them."""
 
     columns: Array | None = None
 
@@ -57,11 +57,16 @@ class Squares(Restricted):
         self.minimizer = minimizer_for(quadratic.hessian, regularizer)
 
     def fit(self, columns: Array, lams: Array, start: Array) -> Solution:
-        if self.columns is None or not np.array_equal(columns, self.columns):
+        complete = len(columns) == self.problem.features
+        if self.columns is None:
             self.use(columns, self.features.quadratic(columns))
-            if len(columns) == self.problem.features:
+            if complete:
                 del self.features  # nothing is left to check
-        return self.minimize(columns, lams, start)
+        solution = self.minimize(columns, lams, start)
+        if not complete:  # the next set will differ, and factors of every fold would add up
+            self.columns = None
+            del self.minimizer, self.quadratic
+        return solution
 
     def minimize(self, columns: Array, lams: Array, start: Array) -> Solution:
         """Return the fits on the features in use."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -145,6 +145,14 @@ class Problem:
     standardize: bool = True
     fit_intercept: bool = True
     held_out: int | None = None
+    _first: "Problem | None" = field(default=None, init=False, repr=False)
+
+    def folds(self, rows: Rows, held_out: Sequence[int | None]) -> list["Problem"]:
+        """Return the problem on labelled ``rows``, with each of some folds left out."""
+        problems = [replace(self, rows=rows, held_out=fold) for fold in held_out]
+        for problem in problems[1:]:
+            problem._first = problems[0]
+        return problems
 
     @property
     def features(self) -> int:
@@ -166,6 +174,8 @@ class Problem:
 
     @cached_property
     def regularizer(self) -> Regularizer:
+        if self._first is not None and self.penalty.ignores_scale:
+            return self._first.regularizer
         return self.penalty.regularizer(self.layout, self.scaling.scale)
 
     @cached_property

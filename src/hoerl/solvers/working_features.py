@@ -40,24 +40,23 @@ class WorkingFeatures:
     def _hessian(self, columns: Array) -> Hessian:
         problem, design = self.problem, self.problem.rows.whole().design
         stays = np.isin(columns, self.columns) & (not design.is_sparse)
-        old, new = np.searchsorted(self.columns, columns[stays]), columns[~stays]
+        source = np.where(stays, np.searchsorted(self.columns, columns), -np.cumsum(~stays))
+        new = columns[~stays]
         if len(new) < problem.features:
             design = design.take(new)
         read = ColumnHessian.of(design, problem.weights, problem.scaling.take(new))
         self.columns = columns
         features = read.features
         if stays.any():
-            features = np.empty((len(columns), len(self.training)))
-            features[stays], features[~stays] = self.features[old], read.features
+            features = self.features.take(np.maximum(source, 0), axis=0)
+            features[~stays] = read.features
         self.features, self.shift = features, np.zeros(len(columns))
         self.shift[~stays] = read.shift
         whole = ColumnHessian(features, self.shift)
         if not prefers_gram(design_of(features.T)):
             self.gram = np.empty((0, 0))
             return whole
-        if len(self.gram) and len(new) < len(old):
-            source = np.cumsum(~stays) * -1
-            source[stays] = old
+        if len(self.gram) and 2 * len(new) < len(columns):
             gram = np.empty((len(columns), len(columns)))
             _merge(self.gram, read.features @ features.T, source, gram)
         else:

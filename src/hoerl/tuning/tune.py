@@ -175,8 +175,7 @@ class _CrossValidation(_Judge):
         self.alone = first.last
 
     def _solver(self, work: Round) -> PathSolver:
-        problems = [replace(self.problem, rows=work.rows, held_out=k) for k in work.held_out]
-        return self.start(problems, self.tol)
+        return self.start(self.problem.folds(work.rows, work.held_out), self.tol)
 
     def evaluate(self, lams: Array) -> Trial:
         # Later rounds are started anew each time, so that only one is ever in memory.
