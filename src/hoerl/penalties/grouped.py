@@ -23,7 +23,7 @@ class Grouped(Regularizer):
         Labels from 0, with none skipped.
     strength : ndarray of shape (G,)
     l1 : ndarray of shape (p,)
-        Zero where the group's strength is.
+        The same throughout a group, and zero where its strength is.
     l2 : ndarray of shape (p,)
         The same throughout a group, and zero where ``l1`` is not.
     """

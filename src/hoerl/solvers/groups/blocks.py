@@ -1,62 +1,121 @@
 """A diagonal model of each group's curvature, which makes its update a root in one variable."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from hoerl.core.arrays import Array
+from hoerl.core.arrays import Array, row_blocks
 from hoerl.core.parallel import checkpoint
 from hoerl.penalties.grouped import Grouped
-from hoerl.solvers.hessians import ColumnHessian, GramHessian, Hessian
+from hoerl.solvers.hessians import GramHessian, Hessian
 
-_LARGEST_DENSE, _LARGEST_SPARSE = 2500, 32  # groups whose block is decomposed
+_LARGEST_DENSE, _LARGEST_SPARSE = 2500, 32  # groups whose block is formed
 _FLOOR = 1e-10  # of a group's largest curvature, so that rounding does not move its flat directions
+_RELAXATION = 1.3  # descent needs only half of the curvature, and goes faster with less than all
+_LINE = 16  # numbers of single precision in a cache line
 
 
-class Blocks(NamedTuple):
-    """Each group's block of the Hessian is at most V diag(curvature) V'.
+class Blocks:
+    """A Hessian as sweeps read it, in coordinates where a diagonal stands for each group's block.
 
-    V holds its eigenvectors, which makes the model exact. Where they would mix the features of a
-    sparse-group penalty, or cost too much, V is the identity and is not stored.
+    A group is turned to its eigenvectors, which makes the model exact. Where that would mix the
+    features of a sparse-group penalty, or cost more than it saves, its diagonal is raised to cover
+    the correlations.
 
     Attributes
     ----------
-    curvature : ndarray of shape (m,)
-        In the order of the groups.
-    bases, offsets : ndarray
-        Each V' in C order, end to end, and where it starts, or -1.
+    turn, back : csr_array or None
+        The orthogonal change of coordinates, within groups, and its inverse.
+    curvature, unit : ndarray of shape (m,)
+        The model, and the root of the true diagonal, by which the stored values are divided.
+    data, rows, width
+        The arguments of ``descend``, and the length of an image.
     """
 
-    curvature: Array
-    bases: Array
-    offsets: Array
+    def __init__(self, hessian: Any, penalty: Grouped) -> None:
+        self.hessian, self.diagonal = hessian, hessian.diagonal.copy()
+        self.curvature = self.diagonal.copy()
+        self.gram = isinstance(hessian, GramHessian)
+        self.scattered = not self.gram and sparse.issparse(hessian.features)
+        order, starts = penalty.members
+        sizes, bases = np.diff(starts), []
+        for size in np.unique(sizes[sizes > 1]):
+            checkpoint()
+            index = order[starts[:-1][sizes == size, None] + np.arange(size)]
+            bases += self._model(index, may_turn=not penalty.l1.any())
+        self.turn = _block_diagonal(bases, hessian.size) if bases else None
+        self.back = None if self.turn is None else self.turn.T
+        self.unit = np.sqrt(self.diagonal)
+        self._store()
 
-
-def blocks_of(hessian: Hessian, penalty: Grouped) -> Blocks:
-    """Model all groups of one size together."""
-    order, starts = penalty.members
-    sizes, diagonal = np.diff(starts), hessian.diagonal
-    curvature, bases, offsets = diagonal[order], [np.empty(0)], np.full(len(sizes), -1)
-    scattered = isinstance(hessian, ColumnHessian) and sparse.issparse(hessian.features)
-    for size in np.unique(sizes[sizes > 1]):
-        checkpoint()
-        groups = np.flatnonzero(sizes == size)
-        places = starts[groups, None] + np.arange(size)
-        index = order[places]
-        if size > (_LARGEST_SPARSE if scattered else _LARGEST_DENSE):
-            curvature[places] *= [[_overlap(hessian, members)] for members in index]
-        elif penalty.l1.any():
-            gain = _gain(diagonal[index])
-            correlation = _stacked(hessian, index) * gain[:, None] * gain[..., None]
-            curvature[places] *= np.linalg.eigvalsh(correlation)[:, -1:]
+    def _model(self, index: Array, may_turn: bool) -> list[tuple[Array, Array]]:
+        """Model groups of one size; return those that are turned, with their eigenvectors."""
+        hessian, diagonal = self.hessian, self.diagonal[index]
+        if index.shape[1] > (_LARGEST_SPARSE if self.scattered else _LARGEST_DENSE):
+            overlap, turned = np.array([_overlap(hessian, members) for members in index]), None
         else:
-            values, vectors = np.linalg.eigh(_stacked(hessian, index))
-            curvature[places] = np.maximum(values, _FLOOR * values[:, -1:])
-            vectors *= diagonal[index][..., None] > 0
-            offsets[groups] = sum(map(len, bases)) + size**2 * np.arange(len(groups))
-            bases.append(vectors.transpose(0, 2, 1).ravel())
-    return Blocks(curvature, np.concatenate(bases), offsets)
+            blocks, gain = _stacked(hessian, index), _gain(diagonal)
+            overlap = _spectral_bound(blocks * gain[:, None] * gain[..., None]) / _RELAXATION
+            turned = overlap > self._tolerated_overlap() if may_turn else None
+        # One curvature for a whole group spares the search for its radius.
+        highest = diagonal.max(axis=1, keepdims=True)
+        even = highest <= 2 * diagonal.min(axis=1, keepdims=True)
+        self.curvature[index] = np.where(even, highest, diagonal) * np.maximum(overlap, 1)[:, None]
+        if turned is None or not turned.any():
+            return []
+        index, (values, vectors) = index[turned], np.linalg.eigh(blocks[turned])
+        self.curvature[index] = self.diagonal[index] = np.maximum(values, _FLOOR * values[:, -1:])
+        return [(index, vectors * (diagonal[turned] > 0)[..., None])]
+
+    def _tolerated_overlap(self) -> float:
+        if self.scattered:
+            return 1.3  # turning columns that share few rows would fill them in
+        # On wide data it is the correlation between groups that sets the pace.
+        wide = not self.gram and 2 * self.hessian.size > self.hessian.features.shape[1]
+        return 2.5 if wide else 0.0
+
+    def _store(self) -> None:
+        hessian, turn, gain = self.hessian, self.turn, _gain(self.diagonal)
+        values = hessian.matrix if self.gram else hessian.features
+        values = values if turn is None else turn @ values
+        if self.scattered:
+            shift = gain * (hessian.shift if turn is None else turn @ hessian.shift)
+            scaled = values.data * np.repeat(gain, np.diff(values.indptr))
+            self.data = scaled, values.indptr.astype(np.uint64), shift, False
+            self.rows, self.width = values.indices.astype(np.uint32), values.shape[1] + 1
+            return
+        if self.gram:
+            values = (values if turn is None else turn @ values.T) * gain
+        self.rows, self.width = None, -(-values.shape[1] // _LINE) * _LINE
+        padded = aligned((len(values), self.width), np.float32)
+        padded[:, values.shape[1] :] = 0
+        np.multiply(values, gain[:, None], out=padded[:, : values.shape[1]], casting="same_kind")
+        self.data = padded.ravel(), np.empty(0, np.uint64), np.empty(0), self.gram
+
+
+def aligned(shape: tuple[int, int], dtype: Any) -> Array:
+    """Return an empty array that starts on a cache line."""
+    buffer = np.empty(shape[0] * shape[1] + _LINE, dtype)
+    first = -buffer.ctypes.data % (4 * _LINE) // buffer.itemsize
+    return buffer[first : first + shape[0] * shape[1]].reshape(shape)
+
+
+def _block_diagonal(bases: list[tuple[Array, Array]], size: int) -> sparse.csr_array:
+    """Return the matrix whose rows are some groups' eigenvectors, and the identity elsewhere."""
+    rest = np.setdiff1d(np.arange(size), np.concatenate([index.ravel() for index, _ in bases]))
+    parts: list[Any] = [(np.ones(len(rest)), rest, rest)]
+    parts += [np.broadcast_arrays(V, index[:, None], index[..., None]) for index, V in bases]
+    values, rows, columns = (
+        np.concatenate([a.ravel() for a in p]) for p in zip(*parts, strict=True)
+    )
+    return sparse.csr_array((values, (rows, columns)), shape=(size, size))
+
+
+def _spectral_bound(blocks: Array) -> Array:
+    """Return a little more than the largest eigenvalue of each block."""
+    squared = blocks @ blocks
+    return np.linalg.norm(squared @ squared, axis=(1, 2)) ** 0.25
 
 
 def _gain(diagonal: Array) -> Array:
@@ -69,8 +128,10 @@ def _stacked(hessian: Any, index: Array) -> Array:
         return hessian.matrix[index[..., None], index[:, None]]
     features, shift = hessian.features, hessian.shift[index]
     if not sparse.issparse(features):
-        products = np.array([part @ part.T for part in map(features.__getitem__, index)])
-        return products - shift[..., None] * shift[:, None]
+        parts = (
+            features[index[some]] for some in row_blocks(len(index), 8 * features[index[0]].size, 1)
+        )
+        return np.concatenate([part @ part.transpose(0, 2, 1) for part in parts])
     # Giving each group rows of its own leaves one block-diagonal product.
     (groups, size), part = index.shape, features[index.ravel()].tocoo()
     rows = np.unique(part.row.astype(np.int64) // size * part.shape[1] + part.col, False, True)[1]

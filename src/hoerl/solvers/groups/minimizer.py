@@ -1,24 +1,25 @@
 """Block descent for as long as it is cheaper than Newton's method."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from hoerl.core.arrays import Array
-from hoerl.core.parallel import checkpoint
-from hoerl.penalties.grouped import Grouped, row_products
-from hoerl.solvers.groups.blocks import blocks_of
+from hoerl.core.parallel import checkpoint, thread_map
+from hoerl.penalties.grouped import Grouped
+from hoerl.solvers.groups.blocks import Blocks, aligned
 from hoerl.solvers.groups.newton import polish
-from hoerl.solvers.groups.sweeps import descend
-from hoerl.solvers.hessians import GramHessian, Hessian
+from hoerl.solvers.groups.sweeps import DEPTH, descend
+from hoerl.solvers.hessians import Hessian
 from hoerl.solvers.quadratic import Minimizer, Quadratic
 
 _NEWTON_OVERHEAD = 4e6  # in multiplications of a sweep, as all work is counted here
 _WORK_PER_CALL = 1e9  # Python regains control this often, for Ctrl-C
 _LARGEST_NEWTON = 5000  # features
 _ROUNDS = 100
-_CACHED = 250_000  # numbers
+_CHUNK = 16  # fits between exact certificates, over which rounding adds up
+_WORTH_SPLITTING = 2e5  # multiplications in a sweep
 
 
 class GroupMinimizer(Minimizer):
@@ -28,94 +29,123 @@ class GroupMinimizer(Minimizer):
 
     def __init__(self, hessian: Hessian, regularizer: Grouped) -> None:
         super().__init__(hessian, regularizer)
-        self.blocks, self.exact = blocks_of(hessian, regularizer), _storage(hessian)
-        (values, _, *rest), rows = self.exact
-        # Sweeps are bound by memory, and single precision seldom shows in the certificate.
-        narrow = len(values) > _CACHED and rows is None and not isinstance(hessian, GramHessian)
-        self.quick = ((values, values.astype(np.float32), *rest), rows) if narrow else self.exact
+        self.blocks = Blocks(hessian, regularizer)
 
     def solve(self, quadratic: Quadratic, lams: Array, start: Array, tolerance: float) -> Array:
-        penalty, tolerance = self.regularizer, max(tolerance, 1e-15 * quadratic.constant)
-        self.quadratic, self.linear = quadratic, np.array(quadratic.linear.T, order="C")
-        reach = np.sqrt(penalty.totals(quadratic.reach**2))
-        self.groups = (*penalty.members, *self.blocks, reach)
-        path = np.empty((len(lams), *start.shape))
-        stalled = False
-        for i, lam in enumerate(lams):
-            guess = self._predict(lams[: i + 1], path[:i]) if i else start
-            path[i], stalled = self._minimize(self.quick, lam, guess, tolerance, 1.0, stalled)
-        # The sweeps only estimate the certificate.
-        gaps = quadratic.certify(penalty, path, lams)[1]
-        for i in np.flatnonzero(gaps > tolerance).tolist():
-            for strictness in (0.3 * tolerance / gaps[i], 1e-2, 1e-4, 1e-6):
-                path[i] = self._minimize(self.exact, lams[i], path[i], tolerance, strictness)[0]
-                if self._is_certified(lams[i], path[i], tolerance):
-                    break
+        tolerance = max(tolerance, 1e-15 * quadratic.constant)
+
+        def follow(stretch: Array) -> Array:
+            descent = _Descent(quadratic, self.regularizer, self.blocks, tolerance)
+            return descent.follow(stretch, start)
+
+        # Two stretches, whatever the number of threads, so that results never differ.
+        large = start.size * self.blocks.width > _WORTH_SPLITTING
+        split = large and len(lams) > 5 and self.regularizer.convex
+        stretches = np.split(lams, [len(lams) // 2 + 1]) if split else [lams]
+        return np.concatenate(thread_map(follow, stretches))
+
+
+class _Descent:
+    """Follows a stretch of path.
+
+    A *fit* is the coefficients and their descent, turned, ordered and flattened for the sweeps.
+    """
+
+    def __init__(
+        self, quadratic: Quadratic, penalty: Grouped, blocks: Blocks, tolerance: float
+    ) -> None:
+        self.quadratic, self.penalty, self.blocks = quadratic, penalty, blocks
+        self.tolerance, self.stalled = tolerance, False
+        self.order, starts = penalty.members
+        self.places = np.argsort(self.order)
+        order, (m, outputs) = self.order, quadratic.linear.shape
+        unit, curvature = (np.repeat(a[order], outputs) for a in (blocks.unit, blocks.curvature))
+        groups = (
+            order.astype(np.uint64),
+            starts.astype(np.uint64),
+            unit,
+            float(np.sqrt(quadratic.constant)) or 1.0,
+            curvature,
+            np.sqrt(penalty.totals(quadratic.reach**2)),
+        )
+        terms = (*penalty.profile(1.0), penalty.l1[order], penalty.l2[order])
+        kind = blocks.data[0].dtype
+        scratch = (
+            np.zeros((2, (m + 3) * outputs)),
+            aligned((outputs, blocks.width), kind),
+            np.empty(len(penalty.strength)),
+            *np.empty((2, DEPTH + 1, m * outputs)),
+            np.empty((DEPTH, outputs * blocks.width), kind),
+            np.empty((2 * DEPTH + 1, DEPTH)),
+        )
+        self.arrays = blocks.data, blocks.rows, groups, terms, scratch
+
+    def follow(self, lams: Array, start: Array) -> Array:
+        """Return the (L, m, K) minimizers."""
+        path, fits = np.empty((len(lams), *start.shape)), np.empty((len(lams), 2, start.size))
+        fits[0] = self._fits(start[None], self.quadratic.descent(start[None]))[0]
+        # The first two moves are long, and all later guesses would inherit their rounding.
+        for first, stop in pairwise([0, *range(2, len(lams), _CHUNK), len(lams)]):
+            chunk = slice(first, stop)
+            for i in range(first, stop):
+                if i:
+                    fits[i] = fits[i - 1]
+                # A convex path goes on in a straight line, and so does its descent.
+                last, step = lams[i - 2] - lams[i - 1] if i > 1 else 0.0, lams[i - 1] - lams[i]
+                if self.penalty.convex and 0 < step < 2 * last:
+                    fits[i] += step / last * (fits[i] - fits[i - 2])
+                self._minimize(lams[i], fits[i], 1.0)
+            # The sweeps only estimate the certificate.
+            path[chunk] = self._coefficients(fits[chunk])
+            gaps = self._certify(lams[chunk], path[chunk], fits[chunk])
+            for i, gap in enumerate(gaps.tolist(), first):
+                one = slice(i, i + 1)
+                for strictness in (0.5, 0.1, 1e-2, 1e-4):
+                    if gap <= self.tolerance:
+                        break
+                    self._minimize(lams[i], fits[i], strictness * self.tolerance / gap)
+                    path[one] = self._coefficients(fits[one])
+                    gap = self._certify(lams[one], path[one], fits[one])[0]
         return path
 
-    def _predict(self, lams: Array, path: Array) -> Array:
-        """Continue a convex path in a straight line, stopping what would pass through zero."""
-        last = path[-1]
-        if len(path) < 2 or not self.regularizer.convex:
-            return last
-        if not 0 < lams[-2] - lams[-1] < 2 * (lams[-3] - lams[-2]):
-            return last
-        guess = last + (lams[-1] - lams[-2]) / (lams[-2] - lams[-3]) * (last - path[-2])
-        group, agreement = self.regularizer.group, row_products(guess, last)
-        kept = (np.bincount(group, agreement) > 0)[group] & (agreement != 0)
-        return guess * kept[:, None]
-
-    def _minimize(
-        self,
-        storage: tuple,
-        lam: float,
-        start: Array,
-        tolerance: float,
-        strictness: float,
-        stalled: bool = False,
-    ) -> tuple[Array, bool]:
-        """Return the fit, and whether it took Newton's method."""
-        penalty, coef = self.regularizer, np.array(start.T, order="C")
-        terms = (*penalty.profile(lam), lam * penalty.l1, lam * penalty.l2)
-        data, rows = storage
-        problem = (data, rows, self.groups, terms, self.linear)
-        spent = 0.0
+    def _minimize(self, lam: float, fit: Array, strictness: float) -> None:
+        spent, outputs = 0.0, self.quadratic.linear.shape[1]
         for _ in range(_ROUNDS):
             checkpoint()
-            used = np.count_nonzero(coef) // len(coef)
-            newton = _NEWTON_OVERHEAD + used**2 * (used + 600) * min(len(coef), 3) / 3
+            used = np.count_nonzero(fit[0]) // outputs
+            newton = _NEWTON_OVERHEAD + used**2 * (used + 600) * min(outputs, 3) / 3
             # After one stall, the next lam is likely to stall too.
-            patience = newton / 8 if stalled else newton
-            allowance = min(patience, _WORK_PER_CALL)
-            settled, work = descend(*problem, coef, strictness * tolerance, allowance)
+            patience = newton / 8 if self.stalled else newton
+            limits = float(strictness * self.tolerance), min(patience, _WORK_PER_CALL)
+            settled, work = descend(*self.arrays, float(lam), fit, *limits)
             spent += work
             if settled:
-                break
+                self.stalled = False
+                return
+            coef = self._coefficients(fit[None])
             if spent >= patience and used <= _LARGEST_NEWTON:
-                coef[:] = polish(self.quadratic, penalty, lam, coef.T).T
-                spent, stalled = 0.0, True
-            if self._is_certified(lam, coef.T, tolerance):
-                return coef.T, stalled
-        return coef.T, False
+                coef = polish(self.quadratic, self.penalty, lam, coef[0])[None]
+                spent, self.stalled = 0.0, True
+            if self._certify(np.array([lam]), coef, fit[None])[0] <= self.tolerance:
+                return
 
-    def _is_certified(self, lam: float, coef: Array, tolerance: float) -> bool:
-        gap = self.quadratic.certify(self.regularizer, coef[None], np.array([lam]))[1]
-        return bool(gap[0] <= tolerance)
+    def _certify(self, lams: Array, coef: Array, fits: Array) -> Array:
+        """Return the gaps of (L, m, K) coefficients, and make ``fits`` exactly theirs."""
+        descent = self.quadratic.descent(coef)
+        fits[:] = self._fits(coef, descent)
+        return self.quadratic.certify(self.penalty, coef, lams, descent)[1]
+
+    def _fits(self, coef: Array, descent: Array) -> Array:
+        both = _turned(self.blocks.turn, np.concatenate([coef, descent]))
+        return both.take(self.order, axis=1).reshape(2, len(coef), -1).transpose(1, 0, 2)
+
+    def _coefficients(self, fits: Array) -> Array:
+        coef = fits[:, 0].reshape(len(fits), len(self.order), -1).take(self.places, axis=1)
+        return _turned(self.blocks.back, coef)
 
 
-def _storage(hessian: Any) -> tuple[tuple, Array | None]:
-    """Return the arrays through which sweeps read a Hessian."""
-    no_starts, none = np.empty(0, dtype=np.uint64), np.empty(0, dtype=np.float32)
-    if isinstance(hessian, GramHessian):
-        return (
-            hessian.matrix.ravel(),
-            none,
-            no_starts,
-            np.zeros(hessian.size),
-            hessian.size,
-            True,
-        ), None
-    S, rest = hessian.features, (hessian.shift, hessian.features.shape[1], False)
-    if sparse.issparse(S):
-        return (S.data, none, S.indptr.astype(np.uint64), *rest), S.indices.astype(np.uint32)
-    return (S.ravel(), none, no_starts, *rest), None
+def _turned(turn: Any, stack: Array) -> Array:
+    if turn is None:
+        return stack
+    flat = turn @ stack.transpose(1, 0, 2).reshape(stack.shape[1], -1)
+    return flat.reshape(len(flat), len(stack), -1).transpose(1, 0, 2)

@@ -1,8 +1,10 @@
-"""Block coordinate descent with Anderson acceleration.
+"""Block coordinate descent with Anderson acceleration, on the move from a point of known descent.
 
-The state has a row for each response: the m coefficients b, then their image, from which each
-gradient is one product. That is H b for a Gram matrix, and S'b followed by shift'b for columns.
-The image is linear in b, so extrapolating the whole state needs no pass over the data.
+The *image* of the move is what makes each gradient one product: H times the move for a Gram matrix,
+and S' times it, followed by shift' times it, for columns. It is small beside the fit, so single
+precision serves. It is linear in the move, so extrapolating it needs no pass over the data.
+
+Vectors over the coefficients are flat, ordered by group, then by feature, then by response.
 """
 
 from typing import Any
@@ -12,7 +14,12 @@ import numpy as np
 from hoerl.core.arrays import Array
 from hoerl.core.jit import jit
 
-DEPTH = 10  # the steps that an extrapolation combines
+DEPTH = 6  # the sweeps that an extrapolation combines
+_PRECISION = 1e-5  # of a move, after single precision has summed and extrapolated it
+
+_single: Any = np.float32
+_unsigned: Any = np.uint64  # such indices let loops vectorize
+_0, _1, _2, _3, _4 = map(_unsigned, range(5))
 
 
 @jit
@@ -21,71 +28,135 @@ def descend(
     rows: Any,
     groups: Any,
     terms: Any,
-    linear: Array,
-    coef: Array,
+    scratch: Any,
+    lam: float,
+    fit: Array,
     tolerance: float,
     allowance: float,
 ) -> tuple[bool, float]:
-    """Improve ``coef`` (K, m) in place; return whether it settled, and the work that it took.
+    """Improve ``fit``, the coefficients and their descent; return whether it settled, and the work.
 
-    ``data`` is (values, narrow, starts, shift, width, gram), where ``narrow`` may stand in for the
-    values in single precision, and ``rows`` indexes sparse values.
-    ``groups`` is (order, starts, curvature, bases, offsets, reach), and ``terms`` is
-    (threshold, knee, end, l1, l2).
+    ``data`` is (values, ends, shift, gram), with ``rows`` to index sparse values. Values are
+    divided by their feature's ``unit``, and the image also by ``scale``. ``groups`` is (order,
+    starts, unit, scale, curvature, reach), and ``terms`` is (strength, knee, end, l1, l2).
     """
-    outputs, m = coef.shape
-    state = np.zeros((outputs, m + data[4] + 1))
-    work = _assign(data, rows, np.arange(m), np.int64(0), m, coef, state)
-    flat, trial = state.reshape(-1), np.empty_like(state)
-    history = np.empty((DEPTH + 1, state.size)), np.empty((DEPTH + 1, coef.size))
-    products, scratch = np.empty((DEPTH + 1, DEPTH + 1)), np.empty((3, outputs, m))
-    penalty = _objective(data, groups, terms, linear, state)[1]
-    stored, everything, checked, settled = 0, True, np.inf, False
-    while work < allowance:
-        slot = stored % (DEPTH + 1)
-        change = history[1][slot]
-        error, left, cost = _sweep(
-            data, rows, groups, terms, linear, state, scratch, change, everything, penalty
+    vectors, image, clearance, moves, changes, images, products = scratch
+    coef, descent, start, flat = fit[0], fit[1], moves[DEPTH], image.reshape(-1)
+    shares = products[DEPTH]
+    _clear(groups[1], groups[4], terms[0], terms[3], lam, fit, clearance)
+    for e in range(len(coef)):
+        start[e] = coef[e]
+    for i in range(len(flat)):
+        flat[i] = 0.0
+    stored, slot, work, everything, settled, done = 0, 0, 0.0, True, False, False
+    lowest, length, checked, largest = np.inf, 0.0, np.inf, 0.0
+    while True:
+        last, slot = slot, stored % DEPTH
+        watched = np.inf if done else length if everything else 0.0
+        error, penalty, cost = _sweep(
+            data, rows, groups, terms, vectors, image, clearance, watched, lam, fit, changes[slot]
         )
-        work += cost + 8 * DEPTH * coef.size + 200
-        settled = everything and error <= tolerance
-        if settled:
-            break
-        checked = error if everything else checked
-        everything = data[5] or error <= 2 * tolerance or error <= checked / 30
-        if left:  # earlier steps would bring back what has just left
-            stored = 0
-            continue
-        for i in range(state.size):
-            history[0][slot, i] = flat[i]
-        stored += 1
-        value, penalty = _objective(data, groups, terms, linear, state)
-        if not _extrapolate(history, products, slot, min(stored, DEPTH + 1), trial.reshape(-1)):
-            continue
-        if _objective(data, groups, terms, linear, trial)[0] <= value + 1e-15 * abs(value):
-            for k in range(outputs):
-                for i in range(state.shape[1]):
-                    state[k, i] = trial[k, i]
-    for k in range(outputs):
-        for j in range(m):
-            coef[k, j] = state[k, j]
-    return settled, work
+        if done:
+            return settled, work
+        work += cost + 4 * DEPTH * len(coef) + 200
+        largest = error if error > largest else largest
+        enough = tolerance if tolerance > _PRECISION * largest else _PRECISION * largest
+        curved = _curved(data[3], len(data[2]) > 0, groups, coef, start, image)
+        value, before, length = penalty + curved / 2, length, np.sqrt(abs(curved))
+        for e in range(len(coef)):
+            value -= descent[e] * (coef[e] - start[e])
+
+        if stored > 1 and not value <= lowest + _PRECISION * abs(curved) + 1e-14 * penalty:
+            for a in range(DEPTH):  # the extrapolation did harm, so return to the sweep before it
+                shares[a] = 1.0 if a == last else 0.0
+            count, stored = DEPTH, 0
+        else:
+            done = everything and error <= enough and length <= 2 * before + error / groups[3]
+            settled, done = done and error <= tolerance, done or work >= allowance
+            if done:
+                continue
+            checked = error if everything else checked
+            everything = error <= 2 * enough or error <= checked / 10 or stored == 0
+            for e in range(len(coef)):
+                moves[slot, e] = coef[e] - start[e]
+            for i in range(len(flat)):
+                images[slot, i] = flat[i]
+            stored, lowest = stored + 1, value
+            count = stored if stored < DEPTH else DEPTH
+            _weigh(changes, products, slot, count)
+
+        for e in range(len(coef)):
+            coef[e] = start[e]
+        for i in range(len(flat)):
+            flat[i] = 0.0
+        for a in range(count):
+            share = shares[a]
+            if share != 0:
+                for e in range(len(coef)):
+                    coef[e] += share * moves[a, e]
+                for i in range(len(flat)):
+                    flat[i] += share * images[a, i]
 
 
 @jit
-def _extrapolate(history: Any, products: Array, slot: int, count: int, trial: Array) -> bool:
-    """Set ``trial`` to the mean of past states whose mean change is shortest."""
-    states, changes = history
+def _clear(
+    starts: Array,
+    curvature: Array,
+    strength: Array,
+    l1: Array,
+    lam: float,
+    fit: Array,
+    clearance: Array,
+) -> None:
+    """Find how long a move may be, in the Hessian's norm, before each group could leave zero."""
+    outputs = _unsigned(fit.shape[1] // len(l1))
+    for g in range(len(clearance)):
+        urge, steepest, used = 0.0, 1e-100, False
+        for a in range(starts[g], starts[g + 1]):
+            square = 0.0
+            for e in range(a * outputs, a * outputs + outputs):
+                square, used = square + fit[1, e] * fit[1, e], used or fit[0, e] != 0
+                steepest = curvature[e] if curvature[e] > steepest else steepest
+            excess = np.sqrt(square) - lam * l1[a]
+            urge += excess * excess if excess > 0 else 0.0
+        clearance[g] = -1.0 if used else (lam * strength[g] - np.sqrt(urge)) / np.sqrt(2 * steepest)
+
+
+@jit
+def _curved(
+    gram: bool, shifted: bool, groups: Any, coef: Array, start: Array, image: Array
+) -> float:
+    """Return the square of the move's length in the Hessian's norm."""
+    order, unit, scale, total = groups[0], groups[2], groups[3], 0.0
+    for k in range(len(image)):
+        if gram:
+            for a in range(len(order)):
+                e = a * len(image) + k
+                total += (coef[e] - start[e]) * unit[e] * scale * image[k, order[a]]
+        else:
+            for i in range(image.shape[1]):
+                x = scale * image[k, i]
+                total += -x * x if shifted and i == image.shape[1] - 1 else x * x
+    return total
+
+
+@jit
+def _weigh(changes: Array, products: Array, slot: int, count: int) -> None:
+    """Find the shares, summing to 1, of past sweeps whose mean change is shortest.
+
+    ``products`` holds the changes' inner products, then the shares, then room to eliminate.
+    """
+    shares, system = products[DEPTH], products[DEPTH + 1 :]
     for a in range(count):
-        products[a, slot] = products[slot, a] = _dot(changes[a], changes[slot])
-    system, shares = np.empty((count, count)), np.empty(count)
+        total = 0.0
+        for e in range(changes.shape[1]):
+            total += changes[a, e] * changes[slot, e]
+        products[a, slot] = products[slot, a] = total
     for a in range(count):
         for b in range(count):
             system[a, b] = products[a, b]
-        system[a, a], shares[a] = system[a, a] * (1 + 1e-10), 1.0
+        system[a, a], shares[a] = system[a, a] * (1 + 1e-8) + 1e-300, 1.0
     for a in range(count):
-        if count < 2 or not system[a, a] > 0:
-            return False
         for b in range(count):
             ratio = system[b, a] / system[a, a] if b != a else 0.0
             shares[b] -= ratio * shares[a]
@@ -95,40 +166,8 @@ def _extrapolate(history: Any, products: Array, slot: int, count: int, trial: Ar
     for a in range(count):
         shares[a] /= system[a, a]
         total += shares[a]
-    for i in range(len(trial)):
-        trial[i] = 0.0
     for a in range(count):
-        share, past = shares[a] / total, states[a]
-        for i in range(len(trial)):
-            trial[i] += share * past[i]
-    return True
-
-
-@jit
-def _objective(
-    data: Any, groups: Any, terms: Any, linear: Array, state: Array
-) -> tuple[float, float]:
-    """Return the objective less its constant, and the penalty alone."""
-    order, starts = groups[0], groups[1]
-    threshold, knee, end, l1, l2 = terms
-    (outputs, m), value, penalty = linear.shape, 0.0, 0.0
-    for k in range(outputs):
-        b, image = state[k, :m], state[k, m:-1]
-        curved = _dot(b, image) if data[5] else _dot(image, image) - state[k, -1] ** 2
-        value += curved / 2 - _dot(b, linear[k])
-    for g in range(len(threshold)):
-        total = 0.0
-        for a in range(starts[g], starts[g + 1]):
-            j, square = order[a], 0.0
-            for k in range(outputs):
-                square += state[k, j] * state[k, j]
-            total += square
-            penalty += l2[j] * square / 2 + (l1[j] * np.sqrt(square) if l1[j] > 0 else 0.0)
-        if total > 0:
-            norm = np.sqrt(total) if total < end[g] * end[g] else end[g]
-            faded = (norm - knee[g]) ** 2 / (end[g] - knee[g]) if norm > knee[g] else 0.0
-            penalty += threshold[g] * (norm - faded / 2)
-    return value + penalty, penalty
+        shares[a] /= total
 
 
 @jit
@@ -137,186 +176,244 @@ def _sweep(
     rows: Any,
     groups: Any,
     terms: Any,
-    linear: Array,
-    state: Array,
-    scratch: Array,
+    vectors: Array,
+    image: Array,
+    clearance: Array,
+    watched: float,
+    lam: float,
+    fit: Array,
     change: Array,
-    everything: bool,
-    penalty: float,
-) -> tuple[float, bool, float]:
-    """Minimize over each group in turn, or only over those in use.
+) -> tuple[float, float, float]:
+    """Minimize over each group whose clearance is below ``watched``, in turn.
 
-    Return an estimate of the certificate, whether any feature left, and the work.
+    Return an estimate of the certificate, the penalty, and the work. If ``watched`` is infinite,
+    nothing moves, and the descent is brought up to date instead.
     """
-    order, starts, curvature, bases, offsets, reach = groups
-    threshold, knee, end, l1, l2 = terms
-    (outputs, m), error, left, work = linear.shape, 0.0, False, 0.0
-    pull, aim, fresh, spare = scratch[0], scratch[1], scratch[2], scratch[0, 0]
-    for i in range(len(change)):
-        change[i] = 0.0
-    for g in range(len(threshold)):
-        first, size, squares, urge = starts[g], starts[g + 1] - starts[g], 0.0, 0.0
-        for a in range(size):
-            for k in range(outputs):
-                squares += state[k, order[first + a]] ** 2
-        if squares == 0 and not everything:
+    values, ends, shift, gram = data
+    order, starts, unit, scale, curvature, reach = groups
+    strength, knee, end, l1, l2 = terms
+    aim, amount, coef, descent = vectors[0], vectors[1], fit[0], fit[1]
+    outputs, count, waiting = _unsigned(len(image)), _unsigned(len(clearance)), _0
+    penalty, own, shared, work = 0.0, 0.0, 0.0, 0.0
+    cost = 30 + (image.shape[1] / 2 if rows is None else 4 * len(values) / len(order))
+    for e in range(len(change)):
+        change[e] = 0.0
+    for g in range(count + _1):
+        if g < count and clearance[g] >= watched:
             continue
-        _curve(data, rows, order, first, size, state, pull)
-        for a in range(size):
-            for k in range(outputs):
-                pull[k, a] = linear[k, order[first + a]] - pull[k, a]
-                urge += pull[k, a] ** 2
-        if squares == 0 and urge <= threshold[g] ** 2:
-            continue
-
-        at = offsets[g]
-        for k in range(outputs):
-            for a in range(size):
-                along, b = pull[k, a], state[k, order[first + a]]
-                if at >= 0:
-                    along = b = 0.0
-                    for c in range(size):
-                        along += bases[at + a * size + c] * pull[k, c]
-                        b += bases[at + a * size + c] * state[k, order[first + c]]
-                aim[k, a], fresh[k, a] = along + curvature[first + a] * b, b
-        term = threshold[g], knee[g], end[g], l2[order[first]]
-        moved = _minimize(
-            order, curvature, l1, first, size, term, np.sqrt(squares), aim, fresh, spare
-        )
-
-        for a in range(size):
-            j = order[first + a]
-            for k in range(outputs):
-                b = aim[k, a]
-                if at >= 0:
-                    b = 0.0
-                    for c in range(size):
-                        b += bases[at + c * size + a] * aim[k, c]
-                fresh[k, a], change[k * m + j] = b, b - state[k, j]
-                left = left or (b == 0 and state[k, j] != 0)
-        work += _assign(data, rows, order, first, size, fresh, state)
-        # A gap grows with the whole penalty; a distance from stationarity is each group's own.
-        price = reach[g] + np.sqrt(squares)
-        if end[g] == np.inf and threshold[g] * reach[g] > 1e-7 * penalty > 0:
-            price = penalty / (threshold[g] + l1[order[first]]) + 1e-6 * reach[g]
-        error = moved * price if moved * price > error else error
-    return error, left, work
-
-
-@jit
-def _minimize(
-    order: Array,
-    curvature: Array,
-    l1: Array,
-    first: int,
-    size: int,
-    term: Any,
-    norm: float,
-    aim: Array,
-    old: Array,
-    squares: Array,
-) -> float:
-    """Replace ``aim`` by the minimizer of b'Db/2 - aim'b + penalty; return ‖D (b - old)‖."""
-    (threshold, knee, end, ridge), total, steepest = term, 0.0, 0.0
-    for a in range(size):
-        square, d = 0.0, curvature[first + a] + ridge
-        for k in range(len(aim)):
-            square += aim[k, a] * aim[k, a]
-        cut = l1[order[first + a]]
-        if cut > 0:
-            kept = 1 - cut / np.sqrt(square) if square > cut * cut else 0.0
-            square *= kept * kept
-            for k in range(len(aim)):
-                aim[k, a] *= kept
-        squares[a] = square if d > 0 else 0.0
-        total, steepest = total + squares[a], d if d > steepest else steepest
-    length = np.sqrt(total)
-
-    # A concave term is replaced by its tangent: at the answer if that is known, else at the start.
-    if 0 < end < np.inf:
-        concavity = threshold / (end - knee)
-        if size == 1 and steepest > concavity:
-            norm = (length - concavity * end) / (steepest - concavity)
-        threshold = threshold if norm <= knee else concavity * (end - norm) if norm < end else 0.0
-
-    # b = aim / (d + threshold / radius) for its own norm, the radius. Newton rises to it.
-    radius = (length - threshold) / steepest if length > threshold else 0.0
-    for _ in range(60 if size > 1 and radius > 0 and threshold > 0 else 0):
-        level, rate = 0.0, 0.0
-        for a in range(size):
-            d = curvature[first + a] + ridge
-            inverse = 1 / (d * radius + threshold)
-            level += squares[a] * inverse * inverse
-            rate += squares[a] * inverse * inverse * inverse * d
-        step = level * (np.sqrt(level) - 1) / rate
-        radius += step
-        if step <= 1e-6 * radius:
+        first = starts[g] if g < count else _0
+        if rows is None:
+            _exchange(values, gram, waiting, amount, order[first], image, aim)
+        if g == count:
             break
-    moved = 0.0
-    for a in range(size):
-        d = curvature[first + a] + ridge
-        share = radius / (d * radius + threshold) if radius > 0 and squares[a] > 0 else 0.0
-        for k in range(len(aim)):
-            aim[k, a] *= share
-            moved += (d * (aim[k, a] - old[k, a])) ** 2
-    return np.sqrt(moved)
+        last, waiting = starts[g + _1] - _1, order[first]
+        low, size = first * outputs, (last + _1 - first) * outputs
+        if rows is not None:
+            _read_sparse(values, rows, ends, shift, order, first, last, image, aim)
+        elif gram or last > first:
+            _read(values, gram, order, first, last, image, aim)
+        work += size * cost
+        if watched == np.inf:
+            for e in range(size):
+                descent[low + e] -= aim[e] * unit[low + e] * scale
+            continue
+
+        total, before, steepest, flattest = 0.0, 0.0, 0.0, np.inf
+        for e in range(size):
+            b, d = coef[low + e], curvature[low + e]
+            x = descent[low + e] - aim[e] * unit[low + e] * scale + d * b if d > 0 else 0.0
+            aim[e], total, before = x, total + x * x, before + b * b
+            steepest, flattest = d if d > steepest else steepest, d if d < flattest else flattest
+        if l1[first] > 0:
+            total = _soften(aim, lam * l1[first], size, outputs)
+        length, threshold, ridge = np.sqrt(total), lam * strength[g], lam * l2[first]
+        if before == 0 and length <= threshold:
+            continue
+        clearance[g], even, steepest = -1.0, flattest == steepest, steepest + ridge
+
+        # A concave term gives way to its tangent: at the answer if that is known, else where it is.
+        slope, fades, bend, flat = threshold, end[g] < np.inf, lam * knee[g], lam * end[g]
+        concavity = strength[g] / (end[g] - knee[g]) if fades else 0.0
+        if fades:
+            norm = np.sqrt(before)
+            if even and steepest > concavity:
+                norm = (length - concavity * flat) / (steepest - concavity)
+            slope = slope if norm <= bend else concavity * (flat - norm) if norm < flat else 0.0
+        share = (length - slope) / (length * steepest) if length > slope else 0.0
+        if share > 0 and not even:
+            _shrink(aim, curvature, low, size, ridge, slope, share * length)
+            share = 1.0
+        moved, after = 0.0, 0.0
+        for e in range(size):
+            b = aim[e] * share
+            step, coef[low + e] = b - coef[low + e], b
+            change[low + e] = amount[e] = step * unit[low + e] * (1 / scale)
+            step *= curvature[low + e] + ridge
+            moved, after = moved + step * step, after + b * b
+        if rows is not None:
+            _write_sparse(values, rows, ends, shift, order, first, last, amount, image)
+        elif last > first:
+            _write(values, order, first, last, amount, image)
+
+        moved, norm = np.sqrt(moved), np.sqrt(after)
+        held = flat if fades and norm > flat else norm
+        penalty += threshold * held + ridge * after / 2
+        penalty -= concavity * (held - bend) * (held - bend) / 2 if fades and held > bend else 0.0
+        if l1[first] > 0:
+            penalty += lam * l1[first] * _lengths(coef, low, size, outputs)
+        # A gap grows with the whole penalty; a distance from stationarity is each group's own.
+        if fades or threshold * reach[g] <= 1e-7 * scale * scale:
+            own = moved * (reach[g] + norm) if moved * (reach[g] + norm) > own else own
+        elif moved > shared * (threshold + lam * l1[first]):
+            shared = moved / (threshold + lam * l1[first])
+    return own + shared * (penalty + shared * scale * scale), penalty, work
 
 
 @jit
-def _dot(first: Array, second: Array) -> float:
+def _soften(aim: Array, cut: float, size: int, outputs: int) -> float:
+    """Shorten each feature's aim by ``cut``; return the sum of the squares that are left."""
     total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
+    for a in range(size // outputs):
+        square = 0.0
+        for e in range(a * outputs, a * outputs + outputs):
+            square += aim[e] * aim[e]
+        kept = 1 - cut / np.sqrt(square) if square > cut * cut else 0.0
+        total += square * kept * kept
+        for e in range(a * outputs, a * outputs + outputs):
+            aim[e] *= kept
     return total
 
 
 @jit
-def _curve(
-    data: Any, rows: Any, order: Array, first: int, size: int, state: Array, out: Array
-) -> None:
-    """Set ``out`` to H b for the features of one group."""
-    values, narrow, starts, shift, width, gram = data
-    m, n = np.uint64(len(shift)), np.uint64(width)  # unsigned indices let the loops vectorize
-    for a in range(size):
-        j = np.uint64(order[first + a])
-        for k in range(len(state)):
-            total = -shift[j] * state[k, m + n]
-            if gram:
-                total = state[k, m + j]
-            elif rows is not None:
-                for i in range(starts[j], starts[j + np.uint64(1)]):
-                    total += values[i] * state[k, m + rows[i]]
-            elif len(narrow):
-                for i in range(n):
-                    total += narrow[j * n + i] * state[k, m + i]
-            else:
-                for i in range(n):
-                    total += values[j * n + i] * state[k, m + i]
-            out[k, a] = total
+def _lengths(coef: Array, low: int, size: int, outputs: int) -> float:
+    total = 0.0
+    for a in range(size // outputs):
+        square = 0.0
+        for e in range(low + a * outputs, low + a * outputs + outputs):
+            square += coef[e] * coef[e]
+        total += np.sqrt(square)
+    return total
 
 
 @jit
-def _assign(
-    data: Any, rows: Any, order: Array, first: Any, size: int, new: Array, state: Array
-) -> float:
-    """Give the features of one group new coefficients, and update the image; return the work."""
-    values, narrow, starts, shift, width, _ = data
-    m, n, work = np.uint64(len(shift)), np.uint64(width), 0.0
-    for a in range(size):
-        j = np.uint64(order[first + a])
-        for k in range(len(state)):
-            amount, state[k, j] = new[k, a] - state[k, j], new[k, a]
-            if amount == 0:
-                continue
-            state[k, m + n] += amount * shift[j]
-            if rows is not None:
-                for i in range(starts[j], starts[j + np.uint64(1)]):
-                    state[k, m + rows[i]] += amount * values[i]
-            elif len(narrow):
-                for i in range(n):
-                    state[k, m + i] += amount * narrow[j * n + i]
-            else:
-                for i in range(n):
-                    state[k, m + i] += amount * values[j * n + i]
-            work += 100.0 + (width if rows is None else 4.0 * len(values) / m)
-    return work
+def _shrink(
+    aim: Array, curvature: Array, low: int, size: int, ridge: float, slope: float, radius: float
+) -> None:
+    """Replace ``aim`` by b = aim / (d + slope / ‖b‖). Newton rises to ‖b‖ from ``radius``."""
+    for _ in range(60 if slope > 0 else 0):
+        level, rate = 0.0, 0.0
+        for e in range(size):
+            d = curvature[low + e] + ridge
+            inverse = 1 / (d * radius + slope)
+            square = aim[e] * inverse * aim[e] * inverse
+            level, rate = level + square, rate + square * inverse * d
+        step = level * (np.sqrt(level) - 1) / rate
+        radius += step
+        if step <= 1e-6 * radius:
+            break
+    for e in range(size):
+        d = curvature[low + e] + ridge
+        aim[e] *= radius / (d * radius + slope) if d > 0 else 0.0
+
+
+@jit
+def _exchange(
+    values: Array, gram: bool, old: int, amount: Array, new: int, image: Array, aim: Array
+) -> None:
+    """Add the last group's first feature to the image, and read the next one's in the same pass."""
+    n = _unsigned(image.shape[1])
+    for k in range(_unsigned(len(image))):
+        p, s = _single(amount[k]), _single(0)
+        for i in range(_0 if gram and p == 0 else n):
+            x = image[k, i] + p * values[old * n + i]
+            image[k, i] = x
+            s += x * values[new * n + i]
+        aim[k], amount[k] = s, 0.0
+
+
+@jit
+def _four(order: Array, a: int, last: int, n: int) -> tuple[Any, Any, Any, Any]:
+    """Return where the values of four features begin. The group's last stands in for any beyond."""
+    b, c = a + _1 if a + _1 < last else last, a + _2 if a + _2 < last else last
+    return order[a] * n, order[b] * n, order[c] * n, order[a + _3 if a + _3 < last else last] * n
+
+
+@jit
+def _read(
+    values: Array, gram: bool, order: Array, first: int, last: int, image: Array, aim: Array
+) -> None:
+    """Complete ``aim`` as H times the move, for one group."""
+    outputs, n = _unsigned(len(image)), _unsigned(image.shape[1])
+    for a in range(first, last + _1 if gram else first):
+        for k in range(outputs):
+            aim[(a - first) * outputs + k] = image[k, order[a]]
+    for four in range(_0 if gram else (last - first + _3) // _4):
+        a, b, c, d = _four(order, first + _1 + _4 * four, last, n)
+        for k in range(outputs):
+            s = t = u = v = _single(0)
+            for i in range(n):
+                x = image[k, i]
+                s, t = s + x * values[a + i], t + x * values[b + i]
+                u, v = u + x * values[c + i], v + x * values[d + i]
+            e = (_1 + _4 * four) * outputs + k
+            aim[e], aim[e + outputs], aim[e + _2 * outputs], aim[e + _3 * outputs] = s, t, u, v
+
+
+@jit
+def _write(values: Array, order: Array, first: int, last: int, amount: Array, image: Array) -> None:
+    """Add all but the first of a group's features to the image."""
+    outputs, n = _unsigned(len(image)), _unsigned(image.shape[1])
+    for e in range((last + _1 - first) * outputs, (last + _4 - first) * outputs):
+        amount[e] = 0.0
+    for four in range((last - first + _3) // _4):
+        a, b, c, d = _four(order, first + _1 + _4 * four, last, n)
+        for k in range(outputs):
+            e = (_1 + _4 * four) * outputs + k
+            s, t = _single(amount[e]), _single(amount[e + outputs])
+            u, v = _single(amount[e + _2 * outputs]), _single(amount[e + _3 * outputs])
+            for i in range(n):
+                x = image[k, i] + s * values[a + i] + t * values[b + i]
+                image[k, i] = x + u * values[c + i] + v * values[d + i]
+
+
+@jit
+def _read_sparse(
+    values: Array,
+    rows: Array,
+    ends: Array,
+    shift: Array,
+    order: Array,
+    first: int,
+    last: int,
+    image: Array,
+    aim: Array,
+) -> None:
+    outputs = _unsigned(len(image))
+    for a in range(first, last + _1):
+        for k in range(outputs):
+            j = order[a]
+            total = -shift[j] * image[k, -1]
+            for i in range(ends[j], ends[j + _1]):
+                total += values[i] * image[k, rows[i]]
+            aim[(a - first) * outputs + k] = total
+
+
+@jit
+def _write_sparse(
+    values: Array,
+    rows: Array,
+    ends: Array,
+    shift: Array,
+    order: Array,
+    first: int,
+    last: int,
+    amount: Array,
+    image: Array,
+) -> None:
+    outputs = _unsigned(len(image))
+    for a in range(first, last + _1):
+        for k in range(outputs):
+            j, step = order[a], amount[(a - first) * outputs + k]
+            image[k, -1] += step * shift[j]
+            for i in range(ends[j], ends[j + _1] if step != 0 else ends[j]):
+                image[k, rows[i]] += step * values[i]
