@@ -3,9 +3,11 @@
 A stage rounds off the kinks of the loss and of the penalty over some width, around the present
 multipliers, and minimizes by Newton's method; only rows within that width enter the Hessian. The
 multipliers then move. Their fixed point is the exact solution at every width, and a smaller width
-only gets there in fewer, harder stages.
+only gets there in fewer, harder stages. Each stage moves f less than the one before, so it reads
+only the rows that such a move could take to their kinks.
 """
 
+from copy import copy
 from typing import Protocol, cast
 
 import numpy as np
@@ -21,6 +23,7 @@ _NEAR, _IDLE_STAGES = 1e-4, 10  # below this gap, so many stages without gain me
 _WIDTH_PER_ROOT_GAP = 0.15
 _TRIALS, _LEVEL = 40, 0.1  # a line search ends where the slope is this share of its first
 _FIRST_WIDTH, _LEAST_WIDTH = 0.05, 1e-7  # as shares of a typical residual
+_SCREENED_ENTRIES = 2**18  # a smaller design is read whole
 
 
 class Proximable(Protocol):
@@ -40,19 +43,29 @@ class Lagrangian(Method):
 
     def __init__(self, task: Task, coef: Array, dual: Array) -> None:
         self.task, self.coef, self.dual = task, coef, dual
+        self.first_move = np.inf  # of f, in the first stage of the last call
 
     def minimize(self, lam: float, columns: Array) -> Answer:
         task, slots = self.task.take(columns), np.append(columns, -1)
         stage = _Stage(task, lam, self.coef[slots], self.dual)
         answer, gap = stage.certified()
         width, idle = min(_FIRST_WIDTH, _WIDTH_PER_ROOT_GAP * np.sqrt(gap)), 0
-        for _ in range(_STAGES):
+        residual, radius = answer[1], 3 * self.first_move
+        for number in range(_STAGES):
             if gap <= task.tol / 2 or idle == _IDLE_STAGES:
                 break
-            steps = stage.run(width)
+            while True:
+                trial = copy(stage)
+                rows = stage.near(residual, radius + 3 * width * task.scale)
+                steps, latest = trial.run(width, rows), trial.certified()
+                move = float(np.sqrt(np.mean((latest[0][1] - residual) ** 2)))
+                if rows is None or move <= radius / 2 + width * task.scale:
+                    break
+                radius = 4 * move
+            stage, residual, radius = trial, latest[0][1], 1.5 * move
+            self.first_move = self.first_move if number else move
             factor = 0.2 if steps <= 4 else 0.4 if steps < 15 else 1 if steps < _STEPS else 5
             width = min(max(factor * width, _LEAST_WIDTH), 1.0)
-            latest = stage.certified()
             idle = 0 if latest[1] < gap or gap > _NEAR else idle + 1
             if not idle:
                 answer, gap = latest
@@ -83,31 +96,49 @@ class _Stage:
         answer = self.sparse, task.kinks.target - task.features.times(self.sparse), self.dual
         return answer, task.gap(self.lam, answer, self.descent) / task.null
 
-    def run(self, width: float) -> int:
-        """Minimize at one width and move the multipliers; return the number of Newton steps."""
-        task, Z, (target, low, high) = self.task, self.task.features, self.task.kinks
+    def near(self, residual: Array, radius: float) -> Array | None:
+        """Return the rows whose duals may change if f moves by ``radius``, or None for most."""
+        if self.task.features.entries < _SCREENED_ENTRIES:
+            return None
+        _, low, high = self.task.kinks
+        rising, falling = self.dual < high, self.dual > low
+        rows = np.flatnonzero(rising & (residual > -radius) | falling & (residual < radius))
+        return rows if 0 < 2 * len(rows) < len(residual) else None
+
+    def run(self, width: float, rows: Array | None) -> int:
+        """Minimize at one width and move the multipliers; return the number of Newton steps.
+
+        Only the duals of ``rows`` change, if those are given.
+        """
+        task, Z, kinks, start = self.task, self.task.features, self.task.kinks, self.dual
+        outside = np.zeros(len(self.coef))
+        if rows is not None:
+            Z, kinks, start = Z.rows(rows), kinks.take(rows), start[rows]
+            outside = self.descent - Z.transpose_times(start)
+        target, low, high = kinks
         self.stiffness = (high - low) / (width * task.scale)
         self.firmness = self.balance / (width * task.scale)
         self.damping = 0.1 * self.variance * width / task.scale
         coef, decrement = self.coef, np.inf
-        raw = self.dual + self.stiffness * (target - Z.times(coef))
+        raw = start + self.stiffness * (target - Z.times(coef))
         for steps in range(_STEPS + 1):
             checkpoint()
             dual, (sparse, pull) = np.clip(raw, low, high), self._penalized(coef)
-            descent = Z.transpose_times(dual)
-            if steps == _STEPS or decrement <= 0.05 * self._distance(coef, dual, pull):
+            descent = outside + Z.transpose_times(dual)
+            if steps == _STEPS or decrement <= 0.05 * self._distance(coef, dual - start, pull):
                 break
             force = descent - pull - self.damping * (coef - self.coef)
-            rows = np.flatnonzero((raw > low) & (raw < high))
-            direction = newton_step(Z.rows(rows), self.stiffness[rows], self._metric(coef), force)
+            bent = np.flatnonzero((raw > low) & (raw < high))
+            direction = newton_step(Z.rows(bent), self.stiffness[bent], self._metric(coef), force)
             decrement = force @ direction
             if not decrement > 0:
                 break
             rates = Z.times(direction)
-            step = self._search(coef, direction, raw, rates, decrement)
+            step = self._search(coef, direction, (raw, low, high), rates, outside, decrement)
             coef, raw = coef + step * direction, raw - step * self.stiffness * rates
         self.coef, self.sparse, self.descent = coef, sparse, descent
-        self.dual, self.pull = dual, pull
+        self.dual, self.pull = self.dual.copy(), pull
+        self.dual[slice(None) if rows is None else rows] = dual
         return steps
 
     def _penalized(self, coef: Array) -> tuple[Array, Array]:
@@ -124,21 +155,27 @@ class _Stage:
         diagonal = self.damping + self.firmness * np.append(1 - slope, 0.0)
         return Metric(diagonal, np.sqrt(self.firmness) * np.append(spike, 0.0), np.append(group, 0))
 
-    def _distance(self, coef: Array, dual: Array, pull: Array) -> float:
+    def _distance(self, coef: Array, change: Array, pull: Array) -> float:
         """Return how far the stage has come, squared, in the norm of the proximal terms."""
-        rows = (dual - self.dual) ** 2 / np.maximum(self.stiffness, 1e-300)
+        rows = change**2 / np.maximum(self.stiffness, 1e-300)
         columns = (pull - self.pull) ** 2 / self.firmness + self.damping * (coef - self.coef) ** 2
         return float(rows.sum() + columns.sum())
 
     def _search(
-        self, coef: Array, direction: Array, raw: Array, rates: Array, decrement: float
+        self,
+        coef: Array,
+        direction: Array,
+        bounded: tuple[Array, Array, Array],
+        rates: Array,
+        outside: Array,
+        decrement: float,
     ) -> float:
         """Return the step of at most 1 that nearly minimizes along ``direction``."""
-        _, low, high = self.task.kinks
+        raw, low, high = bounded
         start, end, step = (0.0, -decrement), (1.0, np.inf), 1.0
         for _ in range(_TRIALS):
             moved = coef + step * direction
-            rest = self._penalized(moved)[1] + self.damping * (moved - self.coef)
+            rest = self._penalized(moved)[1] + self.damping * (moved - self.coef) - outside
             slope = direction @ rest - _row_descent(raw, self.stiffness, rates, low, high, step)
             if slope <= _LEVEL * decrement and (step == 1 or slope >= -_LEVEL * decrement):
                 return step

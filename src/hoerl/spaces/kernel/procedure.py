@@ -226,7 +226,8 @@ class _Procedure:
         if sample.rows.in_memory and self.n <= size:
             return sample
         least = _PILOT_ROWS_PER_CLASS * sample.loss.classifies
-        block = subsample(sample.rows, size, self.settings.random_state, least)
+        # Samples of this one use the fit's own seed, with which all of its rows would be drawn.
+        block = subsample(sample.rows, size, self.settings.random_state + 1, least)
         return replace(sample, rows=MemoryRows(block))
 
     def _searching(self, pilot: Sample) -> Settings:
