@@ -10,6 +10,7 @@ from support.linear import regression, spread
 from hoerl import Classifier, Regressor, path
 from hoerl.losses import Quantile
 from hoerl.penalties import ElasticNet, GroupLasso, Lasso, Ridge
+from hoerl.solvers.kinked import lagrangian, linear
 
 GROUPS = np.array([2, 0, 0, 1, 2, 2, 3, 1])
 FACTORS = np.array([0, 1, 2, 0.5, 1, 1, 0, 3])
@@ -163,3 +164,37 @@ def test_the_constraint_form(name):
     factor = 2 if name == "ridge" else 1
     best = objective.minimum(0, lambda b: [factor * size(cp.multiply(objective.scale, b)) <= 2])
     assert objective.expression(0, model.coef_, model.intercept_).value == pytest.approx(best)
+
+
+@pytest.mark.parametrize(("tau", "name"), [(0.7, "lasso"), (None, "elastic net")])
+def test_a_lasso_on_many_sparse_columns(tau, name, monkeypatch):
+    monkeypatch.setattr(linear, "_LARGEST_SPARSE_BASIS", 30)
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((300, 600), density=0.02, rng=rng, format="csr")
+    y, weights = X @ rng.normal(size=600), rng.integers(0, 5, 300) * 1.0
+    y, (penalty, size) = y if tau else np.sign(y - 0.3), PENALTIES[name]
+    model = Regressor(Quantile(tau), penalty) if tau else Classifier("hinge", penalty)
+    model.set_params(lam=0.01).fit(X, y, sample_weight=weights)
+    assert model.solver_ == "primal-dual"
+    assert 0 < np.count_nonzero(model.coef_) < 600
+    Objective(X, y, tau, size, weights).check_fit(model)
+
+
+def test_stages_that_read_few_rows_reach_the_optimum(monkeypatch):
+    monkeypatch.setattr(lagrangian, "_SCREENED_ENTRIES", 0)
+    X, y, loss = task(1000, 8, 0.8)
+    penalty, size = PENALTIES["group"]
+    fits = path(X, y, loss=loss, penalty=penalty, lam=[0.1, 0.0999, 0.0998, 1e-3])
+    for point in zip(fits.lam, fits.coef, fits.intercept, fits.objective, strict=True):
+        Objective(X, y, 0.8, size).check(*point)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("apart", [0, 1e-3, 1e-6])
+def test_collinear_groups_under_a_tiny_penalty_are_certified(apart, fit_intercept):
+    rng = np.random.default_rng(0)
+    for _ in range(3):
+        X, y = rng.normal(size=(3, 1)) + apart * rng.normal(size=(3, 5)), rng.normal(size=3)
+        options = {"lam": [1e-4, 3e-7], "fit_intercept": fit_intercept}
+        fits = path(X, y, loss=Quantile(0.01), penalty=GroupLasso(GROUPS[:5]), **options)
+        assert fits.gap.max() <= 1e-6

@@ -15,14 +15,16 @@ import numpy as np
 from hoerl.core.arrays import Array
 from hoerl.core.jit import jit
 from hoerl.core.parallel import checkpoint
+from hoerl.penalties.separable import Separable
 from hoerl.solvers.kinked.systems import Metric, newton_step
-from hoerl.solvers.kinked.task import Answer, Method, Task
+from hoerl.solvers.kinked.task import Answer, Method, Task, is_bounded
 
 _STAGES, _STEPS = 100, 50
 _NEAR, _IDLE_STAGES = 1e-4, 10  # below this gap, so many stages without gain mean rounding
 _WIDTH_PER_ROOT_GAP = 0.15
 _TRIALS, _LEVEL = 40, 0.1  # a line search ends where the slope is this share of its first
 _FIRST_WIDTH, _LEAST_WIDTH = 0.05, 1e-7  # as shares of a typical residual
+_STRONGEST = 10  # the forces of a stage, in units of the penalty's
 _SCREENED_ENTRIES = 2**18  # a smaller design is read whole
 
 
@@ -88,7 +90,9 @@ class _Stage:
         self.descent = task.features.transpose_times(dual)
         self.pull = np.append(self.descent[:-1], 0.0)
         n, p = task.features.shape
-        self.balance = 3 * np.median(self.variance) * (p / n + 1 / np.sqrt(n))
+        force = 3 * (p / n + 1 / np.sqrt(n))
+        self.lightness = _lightness(task, lam, force)
+        self.balance = self.lightness * force * np.median(self.variance)
 
     def certified(self) -> tuple[Answer, float]:
         """Return the present answer and its relative gap."""
@@ -116,9 +120,11 @@ class _Stage:
             Z, kinks, start = Z.rows(rows), kinks.take(rows), start[rows]
             outside = self.descent - Z.transpose_times(start)
         target, low, high = kinks
-        self.stiffness = (high - low) / (width * task.scale)
-        self.firmness = self.balance / (width * task.scale)
-        self.damping = 0.1 * self.variance * width / task.scale
+        rounded = width * task.scale
+        # Terms that cancel, as those of collinear columns do, are rounded on their own scale.
+        swelling = max(np.abs(self.coef[:-1] * task.spread).max(initial=0) / (30 * task.scale), 1)
+        self.stiffness, self.firmness = (high - low) / rounded, self.balance / (rounded * swelling)
+        self.damping = 0.1 * self.lightness * self.variance * width / (task.scale * swelling)
         coef, decrement = self.coef, np.inf
         raw = start + self.stiffness * (target - Z.times(coef))
         for steps in range(_STEPS + 1):
@@ -186,6 +192,18 @@ class _Stage:
                 start, end = (start[0], start[1] / (2 if end[0] < 1 else 1)), (step, slope)
             step = start[0] + (end[0] - start[0]) * start[1] / (start[1] - end[1])
         return start[0]
+
+
+def _lightness(task: Task, lam: float, force: float) -> float:
+    """Return the factor that scales a force of the loss's size down to that of a weak penalty.
+
+    Otherwise the penalty's pull drowns in rounding, and hardly moves what the loss leaves free.
+    """
+    usual = task.scale / task.spread
+    cost = task.penalty.value(usual[None, :, None], np.array([lam]))[0]
+    if not cost > 0 or (isinstance(task.penalty, Separable) and is_bounded(task.penalty)):
+        return 1.0
+    return float(np.clip(_STRONGEST * cost / (len(usual) * task.scale * force), 1e-7, 1))
 
 
 @jit

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hoerl.core.arrays import Array
+from hoerl.design.sparse import DENSE_ENOUGH
 from hoerl.penalties.base import Regularizer
 from hoerl.penalties.separable import Separable
 from hoerl.solvers.kinked.coordinates import Coordinates
@@ -12,13 +13,14 @@ from hoerl.solvers.kinked.features import Features
 from hoerl.solvers.kinked.gram import LinearKernel
 from hoerl.solvers.kinked.kinks import Kinks
 from hoerl.solvers.kinked.lagrangian import Lagrangian
+from hoerl.solvers.kinked.saddle import Saddle
 from hoerl.solvers.kinked.simplex import Simplex
-from hoerl.solvers.kinked.task import Method, Task
+from hoerl.solvers.kinked.task import Method, Task, is_bounded
 
 _FEW_COLUMNS = 40  # so few are not worth screening
 _ROWS_PER_ENTRANT = 5000  # the more a round costs, the more columns it should try
 _LARGEST_GRAM = 5000
-_LARGEST_BASIS = 1500
+_LARGEST_BASIS, _LARGEST_SPARSE_BASIS = 1500, 300
 _LARGEST_CURVED_BASIS = 250
 _ROUNDING = 1e-10  # a relative gap that no method can be expected to improve
 
@@ -81,6 +83,7 @@ class LinearFit:
         """Fit the ``chosen`` columns, and add others until none wants to enter."""
         while True:
             residual, descent = self._minimize(lam, chosen, attempt)
+            chosen |= self.coef[:-1] != 0
             if not self._admit(chosen, lam + 1e-14):
                 gap = self.task.gap(lam, (self.coef, residual, self.dual), descent)
                 return self._point(lam, residual, gap)
@@ -146,6 +149,8 @@ class LinearFit:
                 methods.insert(0, Coordinates)
             elif n <= min(5 * p, _LARGEST_GRAM):
                 methods.insert(0, LinearKernel)
+        elif p > _LARGEST_SPARSE_BASIS and features.entries < DENSE_ENOUGH * n * len(chosen):
+            methods.insert(0, Saddle)
         return methods
 
     def _admit(self, chosen: Array, level: float) -> bool:
@@ -173,5 +178,4 @@ class LinearFit:
 
 
 def _is_ridge(penalty: Separable) -> bool:
-    bounded = np.isfinite(penalty.lower).any() or np.isfinite(penalty.upper).any()
-    return not (bounded or penalty.l1.any())
+    return not (is_bounded(penalty) or penalty.l1.any())

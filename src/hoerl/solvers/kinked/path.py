@@ -65,7 +65,8 @@ class KinkedPath(PathSolver):
             problem, column = self.problems[task[0]], task[1]
             block, scaling, loss = problem.rows.whole(), problem.scaling, problem.loss
             assert isinstance(loss, KinkedLoss)
-            kinks = Kinks.of(loss, block.y, problem.weights, block.offset, column)
+            weights = block.training_weights(problem.held_out)
+            kinks = Kinks.of(loss, block.y, weights, block.offset, column)
             level = float(problem.fit_intercept)
             features = Features(block.design, scaling.center, scaling.gain, level).compact()
             self.fits[task] = LinearFit(

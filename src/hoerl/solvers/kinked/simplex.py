@@ -19,8 +19,8 @@ from hoerl.solvers.kinked.task import Answer, Method, Task
 
 _ROUNDS = 5000
 _FALSE_ENDS = 100  # so many rounds that end on a surprise mean that rounding is in control
-_NEAR_NUMBERS = 2**22  # at most about this many numbers of X are held dense
-_PILOT_SHARE = 8
+_NEAR_NUMBERS = 2**21  # at most about this many numbers of X are held dense
+_PILOT_SHARE, _SMALLER_SHARE, _COPIED_NUMBERS = 8, 16, 2**21  # the second where the copy is large
 
 
 class Simplex(Method):
@@ -82,7 +82,8 @@ class Simplex(Method):
     def _pilot(self, lam: float) -> Array:
         """Return the solution on a sample of the rows, which is a cheap start."""
         task, kinks = self.task, self.task.kinks
-        count = len(self.used) // _PILOT_SHARE
+        n, fitting = len(self.used), _COPIED_NUMBERS // task.features.design.shape[1]
+        count = min(n // _PILOT_SHARE, max(n // _SMALLER_SHARE, fitting))
         rows = np.sort(np.random.default_rng(0).choice(self.used, count, replace=False))
         target, low, high = kinks.take(rows)
         factor = (kinks.high - kinks.low).sum() / (high - low).sum()
@@ -170,7 +171,8 @@ class Simplex(Method):
                 squares[block] = np.einsum("ij,ij->i", images, images)
             squares = squares[self.used]
             self.closeness = 1 / np.sqrt(0.5 + 0.5 * squares / (squares.mean() or 1.0))
-        distance = (self.residual * self.side)[self.used] * self.closeness
+        distance = self.residual[self.used]
+        distance *= self.side[self.used] * self.closeness
         radius = max(float(np.partition(distance, count)[count]), 0.0)
         rows = self.used[distance <= radius]
         return rows, self.view.dense(rows), radius
@@ -199,7 +201,8 @@ class Simplex(Method):
         pinned = basis.kind == PINNED
         basis.member[pinned] = rows[basis.member[pinned]]
 
-        residual, side = self.kinks.target - self.view.times(basis.coef), self.side.copy()
+        residual, side = self.view.times(-basis.coef), self.side.copy()
+        residual += self.kinks.target
         side[rows] = near.side
         crossed = np.flatnonzero(side * residual < 0)
         surprise = (high[crossed] - low[crossed]) @ np.abs(residual[crossed])
