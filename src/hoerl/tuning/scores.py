@@ -100,6 +100,8 @@ class SquaredError(RowScore):
             pulled -= 2 * held.scatter[p:, :p]
             scatter = np.einsum("lkp,lpk->l", pulled, coef) + held.scatter[p:, p:].trace()
             scores.append((scatter.clip(0) / held.weight + (bias * bias).sum(axis=1)) / outputs)
+        if np.min(scores, axis=1).max() < 1e-11 * problems[0].spread.variance[p:].mean():
+            return super().in_folds(problems, solutions)  # such errors are lost in the moments
         return np.array(scores)
 
 
