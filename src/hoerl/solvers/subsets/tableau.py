@@ -279,7 +279,7 @@ def _best_exchange(
         outside[j] = exchangeable[j] & (abs(covariance[j]) >= reach)
     for i in range(count):
         outside[order[i]] = False
-    hopeful, found = np.empty(response, np.uint32), 0
+    hopeful, found = np.empty(response, np.int64), 0
     for j in range(response):
         hopeful[found] = j
         found += outside[j]
@@ -292,5 +292,5 @@ def _best_exchange(
             left = variance[j] + row[j] * row[j] * scale
             explained = (covariance[j] + row[j] * pull) ** 2
             if explained > (best + cost) * left and left > COLLINEAR:
-                best, leaving, entering = explained / left - cost, order[i], np.int64(j)
+                best, leaving, entering = explained / left - cost, order[i], j
     return best, leaving, entering
