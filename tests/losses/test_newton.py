@@ -195,6 +195,9 @@ class Streamed(MemoryRows):
         self.passes += 1
         return reduce(add, (summarize(self.block.rows(slice(i, i + 150))) for i in (0, 150, 300)))
 
+    def glimpse(self):
+        return self.block.rows(slice(10))
+
     def whole(self):
         raise AssertionError("The rows do not fit in memory.")
 

@@ -102,7 +102,7 @@ def test_the_units_and_origin_of_columns_change_nothing(model):
 def test_tuning_follows_the_units_and_origin_of_y(model):
     X, y = model.data()
     expected = model.tuning.fit(X, y, cv=2).predict(X)
-    for unit, origin in [(1e-10, 0), (1e6, 1e6)]:
+    for unit, origin in [(1e-10, 0), (1e6, 1e8)]:
         fit = model.tuning.fit(X, (y + origin) * unit, cv=2)
         assert_close(fit.predict(X) / unit - origin, expected)
 

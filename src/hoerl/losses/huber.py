@@ -26,6 +26,8 @@ class Huber(SmoothLoss, name="huber"):
 
     delta: float | None = None
 
+    of_residual = True
+
     def __post_init__(self) -> None:
         valid = isinstance(self.delta, Real) and 0 < self.delta < np.inf
         if self.delta is not None and not valid:

@@ -111,7 +111,7 @@ class Multinomial(MarginLoss, name="multinomial"):
 
     def hessian(self, y: Array, f: Array, weights: Array) -> Hessian:
         chances = self.mean(f)
-        return _SoftmaxHessian(chances * weights[:, None], chances * np.sqrt(weights)[:, None])
+        return _SoftmaxHessian(chances * weights[..., None], chances * np.sqrt(weights)[..., None])
 
     def start(self, mean: Array) -> Array:
         logs = np.log(np.maximum(1 + mean, 1e-15))
@@ -141,9 +141,9 @@ class _SoftmaxHessian(Hessian):
     def uncoupled(self) -> Array:
         return np.maximum(self.diagonal - self.root**2, 0)
 
-    def by_row(self) -> Array:
-        diagonal = self.diagonal[:, :, None] * np.eye(self.root.shape[1])
-        return diagonal - self.root[:, :, None] * self.root[:, None]
+    def entries(self, first: Array, second: Array) -> Array:
+        own = super().entries(first, second)
+        return np.where(first == second, own, -self.root[..., first] * self.root[..., second])
 
 
 @dataclass(eq=False, repr=False)

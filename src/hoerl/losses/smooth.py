@@ -52,7 +52,13 @@ class Hessian:
 
     def by_row(self) -> Array:
         """Return each row's own block, with shape (n, K, K)."""
-        return self.uncoupled()[:, :, None] * np.eye(self.diagonal.shape[1])
+        count = self.diagonal.shape[1]
+        return self.entries(*np.indices((count, count)).reshape(2, -1)).reshape(-1, count, count)
+
+    def entries(self, first: Array, second: Array) -> Array:
+        """Return some entries of each row's own block, with shape (..., n, entries)."""
+        own = self.uncoupled()
+        return own if own.shape[-1] == 1 else own[..., first] * (first == second)
 
 
 @dataclass(eq=False, repr=False)
@@ -63,6 +69,7 @@ class DifferentiableLoss(Loss):
     likelihood: ClassVar[bool] = False  # is it a negative log-likelihood, up to scale?
     known_scale: ClassVar[bool] = False  # is that scale 1?
     shift_invariant: ClassVar[bool] = False  # can one number be added to every column of f?
+    of_residual: ClassVar[bool] = False  # does it depend on y - f alone?
 
     @abstractmethod
     def totals(self, y: Array, f: Array, weights: Array) -> Terms:
@@ -74,7 +81,10 @@ class DifferentiableLoss(Loss):
 
     @abstractmethod
     def hessian(self, y: Array, f: Array, weights: Array) -> Hessian:
-        """Return the second derivative of that sum, at one f of shape (n, K)."""
+        """Return the second derivative of that sum, at an f of shape (n, K).
+
+        A separable loss also takes leading axes, of which only `Hessian.entries` is asked.
+        """
 
     def start(self, mean: Array) -> Array:
         """Return a constant f to start from, given the mean of y."""
@@ -113,8 +123,7 @@ class SmoothLoss(DifferentiableLoss):
         return y
 
     def value(self, y: Array, f: Array) -> Array:
-        value = self.terms(y, f).value
-        return value[..., 0] if value.shape[-1] == 1 else value.sum(axis=-1)
+        return _by_row(self.terms(y, f).value)
 
     def score(self, y: Array, f: Array) -> Array:
         value = self.value(y, f)
@@ -124,17 +133,41 @@ class SmoothLoss(DifferentiableLoss):
         value, gradient, dispersion = self.terms(y, f)
         gradient *= weights[..., None]
         if dispersion is not None:
-            dispersion = np.einsum("...nk,...n->...", dispersion, weights)
-        return Terms(np.einsum("...nk,...n->...", value, weights), gradient, dispersion)
+            dispersion = np.vecdot(_by_row(dispersion), weights)
+        return Terms(np.vecdot(_by_row(value), weights), gradient, dispersion)
 
     def total_saturated(self, y: Array, weights: Array) -> Array:
         return weights @ self.saturated(y)
 
     def hessian(self, y: Array, f: Array, weights: Array) -> Hessian:
-        return Hessian(self.curvature(y, f) * weights[:, None])
+        return Hessian(self.curvature(y, f) * weights[..., None])
+
+
+@dataclass(eq=False, repr=False)
+class FromOrigin(SmoothLoss):
+    """A loss of y - f in which f is measured from ``origin``, and so keeps its digits."""
+
+    loss: SmoothLoss
+    origin: float
+
+    def terms(self, y: Array, f: Array) -> Terms:
+        return self.loss.terms(y - self.origin, f)
+
+    def curvature(self, y: Array, f: Array) -> Array:
+        return self.loss.curvature(y - self.origin, f)
+
+    def saturated(self, y: Array) -> Array:
+        return self.loss.saturated(y)
+
+    def start(self, mean: Array) -> Array:
+        return self.loss.start(mean - self.origin)
+
+
+def _by_row(entries: Array) -> Array:
+    return entries[..., 0] if entries.shape[-1] == 1 else entries.sum(axis=-1)
 
 
 def capped_exp(exponent: Array) -> Array:
     """Return exp, kept positive and far from overflow."""
-    capped = np.clip(exponent, -MAX_EXPONENT, MAX_EXPONENT)
+    capped = exponent.clip(-MAX_EXPONENT, MAX_EXPONENT)
     return np.exp(capped, out=capped)

@@ -14,16 +14,13 @@ import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.solvers.newton import ledger
-from hoerl.solvers.newton.ledger import DEPTH, ERROR, FAILURES, GAP, LOSS, OPEN, RATE, VALUE
+from hoerl.solvers.newton.ledger import DEPTH, FAILURES, GAP, LEAST_DAMPING, LOSS, OPEN, RATE, VALUE
 from hoerl.solvers.newton.models import Model
 from hoerl.solvers.newton.objective import Evaluation, Objective, flat
 from hoerl.solvers.problem import Solution
 
-LEAST_DAMPING = 1e-10
-
 _MOST_ROUNDS = 400
 _NEARLY_ENTERS = 0.9
-_SMALL = 2e5  # entries of a design on which extra digits cost nothing
 
 
 @dataclass
@@ -83,15 +80,12 @@ class Descent:
     ) -> None:
         self.model, self.objective, self.lams, self.tol = model, model.objective, lams, tol
         length, size, problem = len(lams), known.points.size, self.objective.problem
-        small = problem.held_out is None and problem.rows.shape[0] * problem.features <= _SMALL
-        # A ridge gap is the square of the error in the gradient, so look at that error too.
-        self.settled = tol ** (3 if small else 1.5)
-        self.finest = min(0.01 * tol, 1e-12) if small else 0.3 * tol
+        self.finest = min(0.01 * tol, 1e-12) if self.objective.is_small else 0.3 * tol
         self.open = np.arange(length)
         self.best = np.repeat([known.points, known.gradient], length, axis=1)
         self.flat_best = self.best.reshape(2, length, size)
-        self.ledger = np.zeros((length, ledger.COLUMNS))
-        self.ledger[:, LOSS], self.ledger[:, GAP : ERROR + 1] = known.loss, np.inf
+        self.ledger = np.tile(ledger.blank(self.objective, tol), (length, 1))
+        self.ledger[:, LOSS] = known.loss
         self.ledger[:, VALUE] = known.loss + self.objective.penalty(self.best[0], lams)
         self.history = np.empty((length, ledger.MEMORY, 3, size))
         self.rounds = self.evaluations = self.age = self.models = 0
@@ -136,8 +130,7 @@ class Descent:
             figures = np.array([trial.loss, trial.loss + penalty, gap])
         trials = np.array([trial.points, trial.gradient, misfit]).reshape(3, len(lams), -1)
         state = self.ledger, self.flat_best, self.history, self.open
-        scales = float(objective.saturated), float(objective.null), self.tol, self.settled
-        ledger.record(*state, trials, figures, *scales)
+        ledger.record(*state, trials, figures, self.tol)
 
     def _step(self, origins: Array, starts: Array) -> None:
         rows = self.ledger[self.open]

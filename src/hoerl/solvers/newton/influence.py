@@ -8,6 +8,7 @@ computed at some *nodes* and interpolated between them.
 
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -77,7 +78,8 @@ class Influence:
     """The curvatures along a path with a separable penalty."""
 
     def __init__(self, null: Objective, solution: Solution) -> None:
-        problem, self.loss, self.solution = null.problem, null.loss, solution
+        problem, self.solution = null.problem, solution
+        self.loss = cast(DifferentiableLoss, problem.loss)
         objective = null.on(solution.columns)
         moving, l2 = _moving(objective, solution)
         self.counts = counts = moving.sum(axis=1)

@@ -4,16 +4,30 @@ import numpy as np
 
 from hoerl.core.arrays import EPS, Array
 from hoerl.core.jit import jit
+from hoerl.solvers.newton.objective import Objective
 
 # Columns of the ledger. The first four describe the best point so far; ERROR is the squared
 # difference between its gradient and the one that the model expected, and RATE how fast that fell.
 # DEPTH counts the trials that may be mixed, and IDLE the rounds since any progress.
+# The last three are fixed: the scales of the loss, and the ERROR to aim for.
 LOSS, VALUE, GAP, ERROR, RATE, FAILURES, DEPTH, IDLE, OPEN = range(9)
-COLUMNS = OPEN + 1
+SATURATED, NULL, SETTLED = range(9, 12)
 POINT, GRADIENT, MISFIT = range(3)
 MEMORY = 5
+LEAST_DAMPING = 1e-10
 
 _PATIENCE = 24
+
+
+def blank(objective: Objective, tol: float) -> Array:
+    """Return the row of a point that has had no trial, and must beat the intercepts alone."""
+    row = np.zeros(SETTLED + 1)
+    row[LOSS] = row[VALUE] = objective.null_loss
+    row[GAP], row[ERROR], row[OPEN] = np.inf, np.inf, 1
+    row[SATURATED], row[NULL] = objective.saturated, objective.null
+    # A ridge gap is the square of the error in the gradient, so look at that error too.
+    row[SETTLED] = tol ** (3 if objective.is_small else 1.5)
+    return row
 
 
 @jit
@@ -24,10 +38,7 @@ def record(
     index: Array,
     trials: Array,
     figures: Array,
-    saturated: float,
-    null: float,
     tol: float,
-    settled: float,
 ) -> None:
     """Enter (3, l, size) ``trials``, whose (3, l) ``figures`` are their loss, value and gap."""
     size = trials.shape[2]
@@ -36,7 +47,7 @@ def record(
         row = ledger[i]
         for j in range(size):
             error += trials[MISFIT, a, j] ** 2
-        noise, certified = 200 * EPS * (abs(value) + null), row[GAP] <= tol
+        noise, certified = 200 * EPS * (abs(value) + row[NULL]), row[GAP] <= tol
         kept = value <= row[VALUE] + noise
         kept = (kept and gap <= tol) if certified else (kept or gap <= tol)
         kept = kept and abs(value) + error < np.inf
@@ -51,15 +62,15 @@ def record(
             row[FAILURES] = 0
             for kind in range(3):
                 for j in range(size):
-                    history[i, (depth - 1) % MEMORY, kind, j] = trials[kind, a, j]
+                    history[i, (depth - 1) % history.shape[1], kind, j] = trials[kind, a, j]
             for kind in range(2):
                 for j in range(size):
                     best[kind, i, j] = trials[kind, a, j]
         elif row[DEPTH] <= 1:  # a mixed trial that fails is retried plainly, at its full length
             row[FAILURES] += 1
         row[DEPTH] = depth
-        left = (value - saturated) / null  # gradients shrink with what is left to explain
-        calm = (kept and error <= settled * left**2 + 1e-31) or row[IDLE] > 1
+        left = (value - row[SATURATED]) / row[NULL]  # gradients shrink with what is left
+        calm = (kept and error <= row[SETTLED] * left**2 + 1e-31) or row[IDLE] > 1
         row[OPEN] = not (calm and row[GAP] <= tol) and row[IDLE] < _PATIENCE
 
 

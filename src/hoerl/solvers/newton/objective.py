@@ -7,10 +7,12 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 
 from hoerl.core.arrays import Array
-from hoerl.losses.smooth import DifferentiableLoss
+from hoerl.losses.smooth import DifferentiableLoss, FromOrigin, SmoothLoss
 from hoerl.penalties.base import Regularizer
 from hoerl.penalties.separable import Separable
 from hoerl.solvers.problem import Problem, Scaling, Solution
+
+_SMALL = 2e5  # entries of a design
 
 
 class Evaluation(NamedTuple):
@@ -36,25 +38,30 @@ class Objective:
         Of the training rows.
     intercept : ndarray of shape (K,)
         That of the intercept-only model.
-    saturated, null_loss, squared_slope : float
-        Means over the training rows: of the least possible loss, and of the loss and its squared
-        derivative in the intercept-only model.
+    origin : float
+        What points measure f from.
+    saturated, null_loss, squared_slope, imbalance : float
+        Means over the training rows: of the least possible loss, and of the loss, its squared
+        derivative and its derivative (the largest, in size) in the intercept-only model.
     """
 
     problem: Problem
     columns: Array
     weight: float
     intercept: Array
+    origin: float = 0.0
     saturated: float = 0.0
     null_loss: float = 0.0
     squared_slope: float = 0.0
+    imbalance: float = 0.0
 
     def on(self, columns: Array) -> Self:
         return replace(self, columns=columns)
 
-    @property
+    @cached_property
     def loss(self) -> DifferentiableLoss:
-        return cast(DifferentiableLoss, self.problem.loss)
+        loss = cast(SmoothLoss, self.problem.loss)
+        return FromOrigin(loss, self.origin) if self.origin else loss
 
     @property
     def has_intercept(self) -> bool:
@@ -76,8 +83,19 @@ class Objective:
         """What there is to explain. Where that is nothing, a floor keeps rounding out of gaps."""
         unitless = self.loss.likelihood or self.loss.classifies
         floor = 1e-8 * abs(self.saturated) + (1e-20 if unitless else 1e-290)
-        floor += 0 if unitless else 1e-16 * float(self.intercept @ self.intercept)
+        floor += 0 if unitless else 1e-24 * float(np.square(self.intercept + self.origin).sum())
         return max(self.null_loss - self.saturated, floor)
+
+    @property
+    def is_level(self) -> bool:
+        """Whether ``intercept`` is at its best, up to rounding."""
+        return self.imbalance < 1e-13 * (2 * self.null * self.curvature) ** 0.5
+
+    @property
+    def is_small(self) -> bool:
+        """Whether this is a fit to all rows, and so cheap that extra digits cost nothing."""
+        problem = self.problem
+        return problem.held_out is None and problem.rows.shape[0] * problem.features <= _SMALL
 
     @property
     def explained(self) -> bool:
@@ -157,7 +175,7 @@ class Objective:
             intercept -= intercept.mean(axis=1, keepdims=True)
         df = self.regularizer.df(flat(points)) if len(self.columns) else 0 * lams
         objective = loss + self.penalty(points, lams)
-        return Solution(lams, self.columns, coef, intercept, loss, objective, gap, df)
+        return Solution(lams, self.columns, coef, intercept + self.origin, loss, objective, gap, df)
 
 
 def flat(points: Array) -> Array:

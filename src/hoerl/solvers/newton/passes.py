@@ -1,10 +1,10 @@
 """Everything that Newton's method reads from the rows. One pass serves every fold and ``lam``."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import iadd
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -144,14 +144,15 @@ def predict(block: Block, coef: Array, level: Array) -> Array:
     return f
 
 
-def _weights(block: Block, folds: Array) -> Array:
+def fold_weights(block: Block, folds: Array) -> Array:
     """Return each row's weight in fits that hold out these ``folds``."""
     if (folds == folds[0]).all():
         return block.training_weights(None if folds[0] == _NO_FOLD else folds[0])
     return block.weights * (block.fold != folds[:, None])
 
 
-def _folds(problems: Sequence[Problem]) -> Array:
+def fold_labels(problems: Sequence[Problem]) -> Array:
+    """Return the label of the rows that each problem leaves out."""
     return np.array([_NO_FOLD if p.held_out is None else p.held_out for p in problems])
 
 
@@ -171,7 +172,7 @@ def _summarize(
     with np.errstate(over="ignore", invalid="ignore"):  # a wild trial is rejected by its value
         parts = thread_map(partial(predict, coef=coef, level=level), pieces)
         f = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
-        value, slopes, dispersion = loss.totals(block.y, f, _weights(block, folds))
+        value, slopes, dispersion = loss.totals(block.y, f, fold_weights(block, folds))
         slopes = slopes.transpose(0, 2, 1).reshape(length * outputs, -1)
 
         def product(i: int) -> Array:
@@ -206,7 +207,7 @@ def evaluate(
     """Return each objective's loss and gradient at its points, and each anchor's Gram matrix."""
     loss, lengths = objectives[0].loss, [len(own) for own in points]
     coef, level = map(np.concatenate, zip(*map(Objective.raw, objectives, points), strict=True))
-    folds = np.repeat(_folds([objective.problem for objective in objectives]), lengths)
+    folds = np.repeat(fold_labels([objective.problem for objective in objectives]), lengths)
     length, width, outputs = coef.shape
     summarize = partial(_summarize, loss, coef, level, folds, list(anchors))
     stored = width if rows.in_memory and isinstance(rows.whole().design, DenseDesign) else 0
@@ -253,28 +254,35 @@ def shared_grams(rows: Rows, objectives: Sequence[Objective], anchor: Anchor) ->
 
 
 def _means(folds: Array, outputs: int, block: Block) -> tuple[Array, Array, Array]:
-    weights = np.atleast_2d(_weights(block, folds))
+    weights = np.atleast_2d(fold_weights(block, folds))
     offset = np.zeros((len(weights), outputs)) if block.offset is None else weights @ block.offset
     return weights.sum(axis=1), weights @ block.y, offset
 
 
 def _scales(loss: DifferentiableLoss, folds: Array, level: Array, block: Block) -> Array:
-    weights = np.atleast_2d(_weights(block, folds))
+    weights = np.atleast_2d(fold_weights(block, folds))
     f = predict(block, np.zeros((len(level), 0, level.shape[1])), level)
     value, slopes, _ = loss.totals(block.y, f, weights)
     squares = np.einsum("lnk,lnk,n->l", slopes, slopes, 1 / block.weights)
-    return np.column_stack([loss.total_saturated(block.y, weights), value, squares])
+    least = loss.total_saturated(block.y, weights)
+    return np.column_stack([least, value, squares, slopes.sum(axis=1)])
 
 
 def survey(problems: Sequence[Problem]) -> list[Objective]:
     """Return the problems with no features, and with a guess at their intercepts."""
     first, none = problems[0], np.empty(0, dtype=np.intp)
-    totals = first.rows.sum(partial(_means, _folds(problems), first.outputs))
+    glimpse, origin = first.rows.glimpse(), 0.0
+    if first.fit_intercept and cast(DifferentiableLoss, first.loss).of_residual:
+        origin = float(np.median(glimpse.target))
+    means: Iterable[tuple] = ((p.spread.weight, p.spread.mean[p.features :], 0) for p in problems)
+    if glimpse.offset is not None:  # the moments are those of y less the offset
+        totals = first.rows.sum(partial(_means, fold_labels(problems), first.outputs))
+        means = ((w, y / w, offset / w) for w, y, offset in zip(*totals, strict=True))
     objectives = []
-    for problem, weight, y, offset in zip(problems, *totals, strict=True):
-        objective = Objective(problem, none, weight, np.zeros(first.outputs))
+    for problem, (weight, y, offset) in zip(problems, means, strict=True):
+        objective = Objective(problem, none, weight, np.zeros(first.outputs), origin)
         if objective.has_intercept:
-            objective.intercept = objective.loss.start(y / weight) - offset / weight
+            objective.intercept = objective.loss.start(y) - offset
         objectives.append(objective)
     return measured(objectives)
 
@@ -283,10 +291,11 @@ def measured(objectives: Sequence[Objective]) -> list[Objective]:
     """Return the objectives with the scales that go with their intercepts."""
     loss, problems = objectives[0].loss, [objective.problem for objective in objectives]
     levels = np.array([objective.intercept for objective in objectives])
-    scales = partial(_scales, loss, _folds(problems), levels)
+    scales = partial(_scales, loss, fold_labels(problems), levels)
     totals = _sum(problems[0].rows, loss, scales, 2 * levels.size)
     means = totals / [[objective.weight] for objective in objectives]
+    figures = np.column_stack([means[:, :3], np.abs(means[:, 3:]).max(axis=1)]).tolist()
     return [
-        replace(objective, saturated=least, null_loss=value, squared_slope=squares)
-        for objective, (least, value, squares) in zip(objectives, means, strict=True)
+        replace(objective, saturated=least, null_loss=value, squared_slope=squares, imbalance=pull)
+        for objective, (least, value, squares, pull) in zip(objectives, figures, strict=True)
     ]

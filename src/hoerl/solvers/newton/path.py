@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from hoerl.penalties.separable import Separable
 from hoerl.solvers.least_squares import ridge_grid
 from hoerl.solvers.newton import passes
 from hoerl.solvers.newton.influence import Influence
+from hoerl.solvers.newton.lattice.sheet import Sheet
+from hoerl.solvers.newton.lattice.stack import Stack
 from hoerl.solvers.newton.objective import Objective
 from hoerl.solvers.newton.separation import refuse_separation
 from hoerl.solvers.newton.steps import is_ridge
@@ -20,20 +23,25 @@ from hoerl.solvers.problem import PathSolver, Problem, Solution, selecting_grid
 from hoerl.solvers.working_set import Restricted, WorkingSets
 
 _EXACT_DF = 2e9  # operations; beyond, a ridge's degrees of freedom are by the latest model
+_FEW = 64  # coefficients, for which each fit can afford factorizations of its own
+_STRETCH = 128  # values of lam
 
 
 class _AllFeatures:
     """Every problem on every feature, sharing each pass over the rows."""
 
     def __init__(self, nulls: Sequence[Objective], tol: float) -> None:
-        problem = nulls[0].problem
-        trails = [Trail.at_null(null.on(np.arange(problem.features))) for null in nulls]
-        self.walk = Walk(problem.rows, trails, tol)
+        self.rows, self.tol = nulls[0].problem.rows, tol
+        self.objectives = [null.on(np.arange(self.rows.shape[1])) for null in nulls]
+
+    @cached_property
+    def walk(self) -> Walk:
+        return Walk(self.rows, list(map(Trail.at_null, self.objectives)), self.tol)
 
     @property
     def top(self) -> float:
-        objective = self.walk.objectives[0]
-        walk = Walk(self.walk.rows, [Trail.at_null(objective)], self.walk.tol)
+        objective = self.objectives[0]
+        walk = Walk(self.rows, [Trail.at_null(objective)], self.tol)
         top = 1e100
         # Required features may be penalized, so refit them at the top.
         for _ in range(2 * objective.regularizer.required.any()):
@@ -43,6 +51,30 @@ class _AllFeatures:
 
     def solve(self, lams: Array) -> list[Solution]:
         return self.walk.solve(lams, progress.advance)
+
+
+class _FewFeatures(_AllFeatures):
+    """Many values of ``lam`` at once. A stretch that is not certified so is walked instead."""
+
+    def __init__(self, nulls: Sequence[Objective], tol: float) -> None:
+        super().__init__(nulls, tol)
+        self.stack = Stack(self.objectives, float(tol))
+        self.latest: Sheet | None = None
+
+    def solve(self, lams: Array) -> list[Solution]:
+        stretches = map(self._stretch, np.array_split(lams, -(-len(lams) // _STRETCH)))
+        return [Solution.joined(pieces) for pieces in zip(*stretches, strict=True)]
+
+    def _stretch(self, lams: Array) -> list[Solution]:
+        sheet = Sheet(self.stack, self.rows, lams, self.latest and self.latest.nearest(lams))
+        solutions, problem = sheet.solve(), self.objectives[0].problem
+        if not all(solution.gap.max() <= self.tol for solution in solutions):
+            return super().solve(lams)
+        self.latest = sheet
+        if problem.held_out is None and is_ridge(problem.regularizer):
+            solutions[0].df = np.maximum(solutions[0].df - sheet.shrinkage(), 0)
+        progress.advance(len(lams) * len(solutions))
+        return solutions
 
 
 class _SomeFeatures(Restricted):
@@ -62,8 +94,9 @@ class _SomeFeatures(Restricted):
         return solution
 
     def residuals(self, solution: Solution) -> Array:
-        f = passes.predict(self.block, solution.coef, solution.intercept)
-        return -self.trail.objective.loss.totals(self.block.y, f, self.problem.weights).gradient
+        objective = self.trail.objective
+        f = passes.predict(self.block, solution.coef, solution.intercept - objective.origin)
+        return -objective.loss.totals(self.block.y, f, self.problem.weights).gradient
 
 
 class NewtonPath(PathSolver):
@@ -74,7 +107,9 @@ class NewtonPath(PathSolver):
         problems[0].rows.parts(diagonal=True)
         self.nulls, self.has_optimum = null_models(problems), False
         self.driver: _AllFeatures | WorkingSets
-        if _uses_all_features(problems[0]):
+        if _has_few_features(problems[0]):
+            self.driver = _FewFeatures(self.nulls, tol)
+        elif _uses_all_features(problems[0]):
             self.driver = _AllFeatures(self.nulls, tol)
         else:
             self.driver = WorkingSets([_SomeFeatures(null, tol) for null in self.nulls])
@@ -101,7 +136,7 @@ class NewtonPath(PathSolver):
         problem, (n, p) = null.problem, null.problem.rows.shape
         if problem.held_out is None and problem.rows.in_memory and is_ridge(problem.regularizer):
             work = (n + p) * (p * problem.outputs) ** 2 * len(lams) ** 1.5
-            if work < _EXACT_DF:
+            if work < _EXACT_DF and not isinstance(self.driver, _FewFeatures):
                 solutions[0].df = self.effective_df(solutions[0])
         return solutions
 
@@ -113,6 +148,11 @@ class NewtonPath(PathSolver):
 
     def leave_one_out(self, solution: Solution) -> Callable[[Block], Array]:
         return Influence(self.nulls[0], solution).left_out
+
+
+def _has_few_features(problem: Problem) -> bool:
+    separable = problem.loss.separable and isinstance(problem.regularizer, Separable)
+    return separable and problem.features > 0 and (1 + problem.features) * problem.outputs <= _FEW
 
 
 def _uses_all_features(problem: Problem) -> bool:

@@ -47,7 +47,7 @@ def outgrows_penalty(null: Objective, fit: Solution) -> bool:
 
 
 def _point(objective: Objective, fit: Solution) -> Array:
-    level = fit.intercept + objective.scaling.center @ fit.coef
+    level = fit.intercept - objective.origin + objective.scaling.center @ fit.coef
     return np.concatenate([level[:, None], fit.coef * objective.scaling.scale[:, None]], axis=1)
 
 

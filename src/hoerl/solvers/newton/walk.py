@@ -11,8 +11,8 @@ from hoerl.core.arrays import Array
 from hoerl.core.parallel import checkpoint, thread_map
 from hoerl.design.rows import Rows
 from hoerl.solvers.newton import passes
-from hoerl.solvers.newton.descent import LEAST_DAMPING, Descent, candidates
-from hoerl.solvers.newton.ledger import LOSS
+from hoerl.solvers.newton.descent import Descent, candidates
+from hoerl.solvers.newton.ledger import LEAST_DAMPING, LOSS
 from hoerl.solvers.newton.models import Model, forms_gram
 from hoerl.solvers.newton.objective import Evaluation, Objective
 from hoerl.solvers.newton.passes import Anchor
@@ -239,11 +239,9 @@ class Walk:
 def null_models(problems: Sequence[Problem]) -> list[Objective]:
     """Return the problems on no features, with their best intercepts."""
     objectives = passes.survey(problems)
-    if not objectives[0].has_intercept:
+    if not objectives[0].has_intercept or all(one.is_level for one in objectives):
         return objectives
     walk = Walk(problems[0].rows, [Trail.at_null(objective) for objective in objectives], 1e-10)
-    if all(np.abs(t.fits.gradient * t.objective.units).max() < 1e-13 for t in walk.trails):
-        return objectives
     walk.advance(np.ones(1))
     return passes.measured(
         [replace(t.objective, intercept=t.fits.points[-1, 0]) for t in walk.trails]
