@@ -21,8 +21,9 @@ _ROUNDS = 2000
 _EASY = 3e-3  # a lam that needs no warm start, in units of the Gram's diagonal over the null loss
 _RUNGS, _ROUGH = 12, 0.05  # the most steps on the way to a lam, and their tolerance
 _GAIN = 0.1  # a round of pair moves ends once it has cut the worst violation to this share
-_REACH = 2.0  # rows further from their kinks than so many worst violations sit a round out
-_PAIRS_PER_CUBE = 0.05  # pair moves times working rows that cost what finishing m rows does, / m³
+_PAIRS_PER_ROW = 16  # the most moves in a round
+_REACH = 1.0  # rows further from their kinks than so many worst violations sit a round out
+_PAIRS_PER_CUBE = 0.04  # pair moves times working rows that cost what finishing m rows does, / m³
 
 
 @dataclass
@@ -126,7 +127,8 @@ class DualFit:
             else:
                 self._walk_faces(rows, inside, excess[rows], max(threshold / 100, noise))
             self.coef[rows] = self.box.take(rows).snapped(self.coef[rows])
-            loops.add_rows(self.residual, self.gram, rows, before - self.coef[rows])
+            change = before - self.coef[rows]
+            loops.add_rows(self.residual, self.gram, rows[change != 0], change[change != 0])
 
     def _box(self, lam: float) -> Kinks:
         """Return the bounds of the coefficients."""
@@ -177,7 +179,7 @@ class DualFit:
         block, factor = np.empty((len(coef), len(coef)), np.float32), 1 / self.size
         loops.gather(self.gram, rows, factor, block)
         residual, threshold = factor * residual, factor * threshold / 2
-        steps = min(6 * len(rows), 2**28 // len(rows))
+        steps = min(_PAIRS_PER_ROW * len(rows), 2**28 // len(rows))
         steps = loops.exchange_pairs(block, residual, coef, low, high, threshold, steps)
         self.coef[rows] = coef[: len(rows)]
         return steps + 1

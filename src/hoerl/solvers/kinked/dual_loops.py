@@ -14,33 +14,45 @@ from hoerl.core.jit import jit
 def gather(gram: Array, index: Array, factor: float, block: Array) -> Array:
     """Fill ``block`` with ``factor`` times that of ``gram`` at ``index``, padded with zeros."""
     places = index.view(np.uint64)  # which spares each read the test for a negative index
-    for a in range(len(block)):
-        known = len(index) if a < len(index) else 0
-        for b in range(known):
-            block[a, b] = factor * gram[places[a], places[b]]
-        for b in range(known, len(block)):
-            block[a, b] = 0.0
+    m, whole = len(index), len(index) // 4 * 4
+    # Reading is bound by the latency of memory: so read one triangle, and four rows at a time.
+    for a in range(0, whole, 4):
+        i, j, k, l = places[a], places[a + 1], places[a + 2], places[a + 3]  # noqa: E741
+        for b in range(a + 4):
+            column = places[b]
+            block[a, b] = block[b, a] = factor * gram[i, column]
+            block[a + 1, b] = block[b, a + 1] = factor * gram[j, column]
+            block[a + 2, b] = block[b, a + 2] = factor * gram[k, column]
+            block[a + 3, b] = block[b, a + 3] = factor * gram[l, column]
+    for a in range(whole, len(block)):
+        for b in range(a + 1):
+            block[a, b] = block[b, a] = factor * gram[places[a], places[b]] if a < m else 0.0
     return block
 
 
 @jit
 def add_rows(total: Array, gram: Array, index: Array, factors: Array) -> None:
-    """Add ``factors @ gram[index]`` to ``total``, reading only the rows that count."""
-    for a in range(len(factors)):
+    """Add ``factors @ gram[index]`` to ``total``, four rows at a time."""
+    whole = len(factors) // 4 * 4
+    for a in range(0, whole, 4):
+        p, q, r, s = gram[index[a]], gram[index[a + 1]], gram[index[a + 2]], gram[index[a + 3]]
+        u, v, w, x = factors[a], factors[a + 1], factors[a + 2], factors[a + 3]
+        for j in range(len(total)):
+            total[j] += u * p[j] + v * q[j] + w * r[j] + x * s[j]
+    for a in range(whole, len(factors)):
         factor, i = factors[a], index[a]
-        if factor != 0:
-            for j in range(len(total)):
-                total[j] += factor * gram[i, j]
+        for j in range(len(total)):
+            total[j] += factor * gram[i, j]
 
 
 @jit
-def _largest(bits: Array) -> int:
-    """Return where fewer than 2¹⁶ floats are greatest, to 10 digits. Their bits vectorize."""
-    best = -0x7FFFFFFFFFFFFFFF
-    for k in range(len(bits)):
-        rank = bits[k] if bits[k] >= 0 else bits[k] ^ 0x7FFFFFFFFFFFFFFF
-        best = max(best, (rank & -0x10000) | k)
-    return best & 0xFFFF
+def _ranked(value: float, place: int) -> int:
+    """Return an integer that orders floats to 10 digits and ends in 16 bits of their place.
+
+    The greatest of these vectorizes, where that of floats with their places does not.
+    """
+    bits = np.float64(value).view(np.int64)
+    return ((bits if bits >= 0 else bits ^ 0x7FFFFFFFFFFFFFFF) & -0x10000) | place
 
 
 @jit
@@ -53,25 +65,27 @@ def exchange_pairs(
     ``gram`` is in single precision, since reading its rows is most of the cost.
     """
     m = len(a)
-    diagonal, capped, floored = np.empty(m), np.empty(m), np.empty(m)
+    diagonal, capped, floored = np.empty(m), np.empty(m, np.float32), np.empty(m, np.float32)
     for k in range(m):
         diagonal[k] = gram[k, k] * (1 + 2e-7) + 1e-30
         capped[k] = 0.0 if a[k] < high[k] else np.inf
         floored[k] = 0.0 if a[k] > low[k] else np.inf
-    gains = np.empty(m)
-    ranks = gains.view(np.int64)
-    for step in range(steps):
+    i, j, move = 0, 0, 0.0
+    for step in range(steps + 1):
+        best = -0x7FFFFFFFFFFFFFFF
         for k in range(m):
-            gains[k] = residual[k] - capped[k]
-        i = _largest(ranks)
-        top = gains[i]
+            residual[k] -= move * (gram[i, k] - gram[j, k])
+            best = max(best, _ranked(residual[k] - capped[k], k))
+        i, best = best & 0xFFFF, 0
+        top = residual[i] - capped[i]
         for k in range(m):
             excess = top - residual[k] - floored[k]
             excess = excess if excess > threshold else 0.0
-            gains[k] = excess * excess / abs(diagonal[i] + diagonal[k] - 2 * gram[i, k])
-        j = _largest(ranks)
+            gain = excess * excess / abs(diagonal[i] + diagonal[k] - 2 * gram[i, k])
+            best = max(best, _ranked(gain, k))
+        j = best & 0xFFFF
         bottom = residual[j] + floored[j]
-        if not top - bottom > threshold:
+        if step == steps or not top - bottom > threshold:
             return step
         rise, drop = high[i] - a[i], a[j] - low[j]
         move = min((top - bottom) / abs(diagonal[i] + diagonal[j] - 2 * gram[i, j]), rise, drop)
@@ -79,8 +93,6 @@ def exchange_pairs(
         a[j] = low[j] if move == drop else a[j] - move
         capped[i], floored[i] = (0.0 if a[i] < high[i] else np.inf), 0.0
         capped[j], floored[j] = 0.0, (0.0 if a[j] > low[j] else np.inf)
-        for k in range(m):
-            residual[k] -= move * (gram[i, k] - gram[j, k])
     return steps
 
 
