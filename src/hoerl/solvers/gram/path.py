@@ -19,6 +19,7 @@ from hoerl.solvers.table import Route
 
 _KEPT_VALUES = 2**26  # of all folds' Gram matrices; beyond it each is built again when needed
 
+Start = Callable[[list[Problem], float], PathSolver]
 Build = Callable[[Problem, Array, float], Machine]
 
 
@@ -50,7 +51,16 @@ class GramRoute(Route):
             from hoerl.solvers.gram.ridge import CholeskyMachine, SpectralMachine
 
             return CholeskyMachine if self.tuning == "fixed" else SpectralMachine
+        if self.direct and problem.loss.kind == "smooth" and self.tuning == "cv":
+            return partial(FeatureMachine if _has_low_rank(gram) else _smooth, start=super().start)
         return partial(FeatureMachine, start=super().start)
+
+
+def _smooth(problem: Problem, weights: Array, tol: float, start: Start) -> Machine:
+    from hoerl.solvers.gram.smooth import SmoothMachine
+
+    machine = FeatureMachine if problem.held_out is None else SmoothMachine
+    return machine(problem, weights, tol, start)
 
 
 def _has_low_rank(gram: Array) -> bool:

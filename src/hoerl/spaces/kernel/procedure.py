@@ -34,6 +34,10 @@ class _Budget(NamedTuple):
     scored: int  # held out, beyond which more folds tell little
     gain: float  # the share of the score for which a higher rank is worth its time
 
+    def shared_by(self, parts: float) -> "_Budget":
+        fixed, path, step = (int(rows / parts) for rows in self[:3])
+        return self._replace(fixed=fixed, path=path, step=step)
+
 
 _BUDGETS = {
     "quadratic": _Budget(8000, 5000, 1200, 50_000, 10_000, 0.005),
@@ -111,6 +115,8 @@ class _Procedure:
         self.sample, self.settings, self.n = sample, settings, sample.rows.shape[0]
         self.quadratic = sample.loss.kind == "quadratic"
         self.budget = _BUDGETS.get(sample.loss.kind, _BUDGETS["smooth"])
+        if sample.loss.kind == "smooth" and sample.outputs > 2:  # a Hessian spans all classes
+            self.budget = self.budget.shared_by(sample.outputs / 2)
         self.chooses_lam = settings.tuned and not settings.fixed
         self.rank = asked_rank(settings.kernel)
         # Whether each further value of an automatic grid costs a further fit.
