@@ -1,5 +1,6 @@
 """Data frames of any library, as a matrix of numbers with what each column was."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from hoerl.core.arrays import Array
 
 _MICROSECONDS_A_DAY = 86_400e6
+_CELLS_AT_ONCE = 2**20
+_FEW_ROWS = 1000
 
 
 def is_frame(X: Any) -> bool:
@@ -31,10 +34,19 @@ def read(X: Any) -> tuple[Array, list[str], dict[int, list[str]], list[int]]:
     import narwhals as nw
 
     frame = nw.from_native(X, eager_only=True)
-    values = np.empty(frame.shape, order="F")
-    levels, dates = {}, []
-    for position, series in enumerate(frame.iter_columns()):
-        kind = series.dtype
+    values, schema = np.empty(frame.shape, order="F"), frame.schema
+    kinds, levels, dates = schema.dtypes(), {}, []
+    plain = (nw.Float64(), nw.Int64())
+    width = max(_CELLS_AT_ONCE // max(len(frame), 1), 1)
+    for kind in plain:  # together, since a call on a frame costs more than a few rows do
+        alike = [position for position, its in enumerate(kinds) if its == kind]
+        for first in range(0, len(alike), width):
+            some = alike[first : first + width]
+            values[:, some] = (frame if len(some) == len(kinds) else frame[:, some]).to_numpy()
+    for position, (name, kind) in enumerate(schema.items()):
+        if kind in plain:
+            continue
+        series = frame.get_column(name)
         if kind.is_numeric() or kind == nw.Boolean:
             values[:, position] = series.cast(nw.Float64).to_numpy()
         elif kind in (nw.Date, nw.Datetime, nw.Duration):
@@ -59,13 +71,17 @@ def _holds_numbers(series: Any) -> bool:
 def _codes(series: Any) -> tuple[Array, list[str]]:
     import narwhals as nw
 
+    absent, codes = series.is_null().to_numpy(), np.full(len(series), np.nan)
+    if len(series) <= _FEW_ROWS:
+        cells = itertools.compress(series.to_list(), ~absent)
+        found, codes[~absent] = np.unique(list(map(level_name, cells)), return_inverse=True)
+        return codes, found.tolist()
     present = series.drop_nulls()
     distinct = present.unique().to_list()
     names = [level_name(value) for value in distinct]
     levels = sorted(set(names))
     code = {level: position for position, level in enumerate(levels)}
-    codes = np.full(len(series), np.nan)
     if distinct:
         coded = present.replace_strict(distinct, [code[n] for n in names], return_dtype=nw.Int64)
-        codes[~series.is_null().to_numpy()] = coded.to_numpy()
+        codes[~absent] = coded.to_numpy()
     return codes, levels

@@ -10,6 +10,7 @@ from scipy import sparse
 from hoerl.core.arrays import Array
 from hoerl.core.errors import RowError, unknown
 from hoerl.design.columns import check_finite
+from hoerl.design.frames import level_name
 from hoerl.design.sample import relative_weights
 
 
@@ -92,3 +93,19 @@ def class_weighted(class_weight: Any, labels: Array, sample_weight: Any) -> Any:
         if label not in names and any(name not in class_weight for name in names):
             raise unknown("class in class_weight", label, names)
     return weights * np.array([class_weight.get(name, 1.0) for name in names])[codes]
+
+
+def numbered_strata(y: Any) -> tuple[Any, list[str] | None]:
+    """Return time, event and stratum with any text for the last replaced by its sorted position.
+
+    The texts come second. Any other y is returned as it is, with None.
+    """
+    cells = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
+    if cells.shape[1:] != (3,) or cells.dtype.kind not in "OU":
+        return y, None
+    if not any(isinstance(label, str) for label in cells[:, 2]):
+        return y, None
+    if (missing := _missing(cells[:, 2], None)).any():
+        raise RowError("The stratum is missing", int(missing.argmax()), ". Leave out such rows.")
+    names, codes = np.unique([level_name(label) for label in cells[:, 2]], return_inverse=True)
+    return np.column_stack([cells[:, :2].astype(object), codes]), names.tolist()

@@ -122,7 +122,9 @@ class Estimator(Describing, BaseEstimator, ABC):
         check_is_fitted(self)
         if is_dask(X):
             raise ValueError("This method takes rows in memory. Apply it to each partition.")
-        if not isinstance(X, Table) and type(self.columns_) is Columns:  # not any objects
+        as_fitted = type(X) is np.ndarray and X.shape[1:] == (self.columns_.count,)
+        as_fitted = as_fitted and "feature_names_in_" not in vars(self)  # so nothing to check
+        if not (as_fitted or isinstance(X, Table)) and type(self.columns_) is Columns:
             if getattr(X, "ndim", 2) != 2:
                 Table.of(X)  # explains how to reshape
             validate_data(self, X, reset=False, skip_check_array=True)

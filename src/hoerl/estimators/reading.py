@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hoerl.core.errors import check_choice
-from hoerl.design.labels import class_weighted, coded, read_labels
+from hoerl.design.labels import class_weighted, coded, numbered_strata, read_labels
 from hoerl.design.sample import Sample, relative_weights
 from hoerl.design.streaming.partitions import Partitions, is_dask
 from hoerl.losses import Loss
@@ -48,6 +48,8 @@ class Reading:
             labels = read_labels(y)
             weights = class_weighted(self.class_weight, labels, weights)
             classes, response = coded(labels, weights)
+        elif loss is not None and not loss.separable:
+            response, _ = numbered_strata(y)
         table = training_table(X, self.kernel, may_lack=self.missing == "impute")
         if self.missing == "impute":
             table = table.imputed(relative_weights(weights, table.shape[0]))
