@@ -1,7 +1,11 @@
 import io
 import json
 import pickle
+import re
+import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -158,3 +162,16 @@ def test_a_failed_save_leaves_the_old_file(good, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         hoerl.save(hoerl.load(good), path)
     assert [one.read_text() for one in tmp_path.iterdir()] == ["old"]
+
+
+def test_loading_can_find_every_record():
+    code = (
+        "import hoerl, importlib; from hoerl.io import state; hoerl.Regressor\n"
+        "for name in state._modules_with_records(): importlib.import_module(name)\n"
+        "print(*state.Record.by_tag)"
+    )
+    found = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    sources = (path.read_text("utf-8") for path in Path(hoerl.__file__).parent.rglob("*.py"))
+    declared = {tag for text in sources for tag in re.findall(r'tag="([\w.]+)"', text)}
+    assert "origin" in declared
+    assert declared <= set(found)

@@ -1,21 +1,20 @@
 """Fitted state as JSON values and a list of arrays, and back. Only known records are rebuilt."""
 
 import dataclasses
-import functools
 import importlib
 import math
 import pkgutil
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-import hoerl
+from hoerl import spaces
 from hoerl.core.arrays import Array
 from hoerl.core.records import Record
 
 ARRAY_KINDS = "biufUMm"
-_FRONT_ENDS = ("hoerl.cli", "hoerl.report", "hoerl.__main__")
 
 
 class UnsavableError(ValueError):
@@ -102,19 +101,16 @@ def _fields(record: Any) -> list[dataclasses.Field[Any]]:
 
 
 def _record(tag: str, fields: dict[str, Any]) -> Record:
-    if tag not in Record.by_tag:
-        _import_records()
-    if tag not in Record.by_tag:
-        raise ValueError(f"it holds a {tag!r:.80}, which this version of hoerl does not know")
+    # Records register themselves on import, and many modules are imported only when needed.
+    modules = _modules_with_records()
+    while tag not in Record.by_tag:
+        if (name := next(modules, None)) is None:
+            raise ValueError(f"it holds a {tag!r:.80}, which this version of hoerl does not know")
+        importlib.import_module(name)
     return Record.by_tag[tag](**fields)
 
 
-@functools.cache
-def _import_records() -> None:
-    """Records register themselves on import, and many modules are imported only when needed."""
-    for module in pkgutil.walk_packages(hoerl.__path__, "hoerl.", onerror=lambda name: None):
-        if not module.name.startswith(_FRONT_ENDS):
-            try:
-                importlib.import_module(module.name)
-            except ModuleNotFoundError:  # it needs an extra, which this model then cannot
-                continue
+def _modules_with_records() -> Iterator[str]:
+    yield from ("hoerl.io.origin", "hoerl.kernels", "hoerl.design.objects")
+    for module in pkgutil.walk_packages(spaces.__path__, "hoerl.spaces."):
+        yield module.name
