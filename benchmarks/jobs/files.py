@@ -1,8 +1,10 @@
 """From a file on disk to a tuned model, each contender in a new process."""
 
 import json
+import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from benchmarks.clock import timed
 from benchmarks.data import correlated, fold_labels, signal
 from benchmarks.job import CORES, Job, hoerl_call, python_peer
 from benchmarks.quality import held_out_error
-from benchmarks.targets import faster, no_worse
+from benchmarks.targets import at_most, faster, no_worse
 
 COLUMNS, TEST_ROWS = 100, 10_000
 COPIES = 10  # of the rows: they are as slow to read as new ones, and far quicker to write
@@ -30,6 +32,18 @@ model = LassoCV(cv=folds, eps=1e-4, n_jobs=int(cores)).fit(scaler.fit_transform(
 coef = model.coef_ / scaler.scale_
 intercept = model.intercept_ - scaler.mean_ @ coef
 print(json.dumps({"intercept": intercept, "coef": dict(zip(table, coef))}))
+"""
+
+
+PREDICT = """
+import pickle, sys
+library, model, path, output = sys.argv[1:]
+frames = __import__(library)
+with open(model, "rb") as file:
+    model = pickle.load(file)
+names = [f"x{j}" for j in range(model.n_features_in_)]
+found = frames.DataFrame({"prediction": model.predict(frames.read_csv(path)[names].to_numpy())})
+found.write_csv(output) if library == "polars" else found.to_csv(output, index=False)
 """
 
 
@@ -67,6 +81,34 @@ def pandas_lasso(path, X_test, engine):
     return predictions_of(["-c", PANDAS, path, engine, str(CORES)], X_test)
 
 
+def table_and_models(scale):
+    from sklearn.linear_model import Ridge
+
+    import hoerl
+
+    data = table_on_disk(scale)
+    X, y = data["X_test"], data["y_test"]
+    hoerl.save(hoerl.Regressor(lam=0.01).fit(X, y), scale.folder / "ridge.hoerl")
+    (scale.folder / "ridge.pickle").write_bytes(pickle.dumps(Ridge().fit(X, y)))
+    return {"path": data["path"]}
+
+
+def written_by(*arguments):
+    with timed():
+        subprocess.run([sys.executable, *arguments], check=True)
+    return {}
+
+
+def command_line_predicts(path):
+    model, output = (Path(path).with_name(name) for name in ("ridge.hoerl", "hoerl.csv"))
+    return written_by("-m", "hoerl", "predict", model, path, "--output", output)
+
+
+def frame_predicts(path, library):
+    model, output = (Path(path).with_name(name) for name in ("ridge.pickle", f"{library}.csv"))
+    return written_by("-c", PREDICT, library, model, path, output)
+
+
 JOBS = [
     Job(
         name="csv",
@@ -79,5 +121,18 @@ JOBS = [
         ],
         quality=held_out_error,
         targets=[faster(3), no_worse("test error")],
-    )
+    ),
+    Job(
+        name="csv-predict",
+        title="`hoerl predict`, ridge, from a 1 GB CSV to another",
+        data=table_and_models,
+        hoerl=hoerl_call(command_line_predicts),
+        peers=[
+            python_peer(
+                f"{name} + Ridge", frame_predicts, environment="hoerl", library=name.lower()
+            )
+            for name in ("pandas", "Polars")
+        ],
+        targets=[faster(2), at_most("peak MB", 1000)],
+    ),
 ]

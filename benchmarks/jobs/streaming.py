@@ -2,7 +2,6 @@
 
 import functools
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -30,14 +29,12 @@ def store():
 
 @functools.cache
 def parquet_file(n, number):
-    """Later files copy the first: they are as slow to read as new rows, and quicker to write."""
+    """Each file has rows of its own: repeated noise is a signal, for which a basis would grow."""
     import pyarrow as pa
     from pyarrow import parquet
 
     path = Path(store().name) / f"rows-{n}-{number}.parquet"
-    if number:
-        return shutil.copyfile(parquet_file(n, 0), path)
-    rng, names = np.random.default_rng(0), [*(f"x{j}" for j in range(COLUMNS)), "y"]
+    rng, names = np.random.default_rng(number), [*(f"x{j}" for j in range(COLUMNS)), "y"]
     schema = pa.schema(dict.fromkeys(names, pa.float64()))
     X = np.empty((COLUMNS, n // 10))
     with parquet.ParquetWriter(path, schema, use_dictionary=False) as writer:
@@ -86,7 +83,7 @@ def job(model, gigabytes):
     return Job(
         name=f"streamed-{model}-{gigabytes}gb",
         title=f"`hoerl fit`, {model}, tuned, on {gigabytes} GB of Parquet "
-        f"({gigabytes} files of the same {FILE_ROWS:,} x {COLUMNS})",
+        f"({gigabytes} files of {FILE_ROWS:,} x {COLUMNS})",
         data=parquet_files(gigabytes),
         hoerl=hoerl_call(command_line, model=model),
         peers=[
