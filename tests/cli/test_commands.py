@@ -6,10 +6,9 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from support.command import edited, facts, homes, mapped, output, refusal, run, written
+from support.command import as_text, edited, facts, homes, mapped, output, refusal, run, written
 
 import hoerl
-from hoerl.io import delimited
 
 ROWS = homes(60)
 
@@ -102,14 +101,15 @@ def test_show_repeats_what_fit_printed(frame):
     assert output("show", "m.hoerl") == fitted
 
 
-def test_predict_streams_in_order_and_matches_columns_by_name(frame, saved, tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "CHUNK_CELLS", 1)
-    many = [ROWS[0], *ROWS[1:] * 50]
-    shuffled = written(tmp_path / "new.csv", [row[-2::-1] for row in many])
-    with shuffled.open("a") as file:
-        file.write(",".join(ROWS[1][-2::-1]) + ",,\n")  # found only after rows have been written
+def test_predict_streams_in_order_and_matches_columns_by_name(frame, saved, tmp_path):
+    lines = [row[-2::-1] for row in ROWS]
+    # After a batch has been written: numbers that need the full SQL, and stray separators.
+    last = "\u00a0,".join(lines[1]) + ",,"
+    text = as_text(lines[:1]) + as_text(lines[1:]) * 2200 + last
+    (tmp_path / "new.csv").write_text(text, encoding="utf-8")
     found = predicted("m.hoerl", "new.csv", "--keep", "id", "--interval", "0.8")
-    rows = frame.iloc[np.arange(3001) % 60]
+    found["id"] = found.id.str.strip()
+    rows = frame.iloc[np.arange(60 * 2200 + 1) % 60]
     assert list(found) == ["id", "prediction", "lower", "upper"]
     assert list(found.id) == list(rows.id)
     np.testing.assert_allclose(found.prediction, saved.predict(features(rows)), rtol=1e-13)

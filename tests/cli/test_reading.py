@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.command import as_text, edited, facts, homes, mapped, output, refusal, written
+from xopen import xopen
 
 import hoerl
 from hoerl.io.source import connect
@@ -109,6 +110,13 @@ def test_compressed(suffix, pack, expected, tmp_path):
 def test_typed_and_zstandard(name, expected, tmp_path):
     duckdb.sql(f"COPY (FROM '{written(tmp_path / 'a.csv', ROWS)}') TO '{name}'")
     assert_model(facts("fit", name, *FIT), expected)
+
+
+def test_zstandard_that_is_cut_short(tmp_path):
+    with xopen(path := tmp_path / "a.csv.zst", "wt", threads=0) as file:
+        file.write("x,price\n" + "1,2\n3,5\n" * 40_000)  # every block ends with a line
+    path.write_bytes(path.read_bytes()[:-8])
+    assert "Cannot read" in refusal("fit", path, *FIT)
 
 
 def test_standard_input_of_a_real_process():

@@ -125,10 +125,44 @@ def test_a_late_fault_is_named_as_in_memory(column, value, options, frame, strea
     assert refusal(*words).split("Give")[0].split("Correct")[0] in expected
 
 
-def test_a_shuffled_row_counter_is_left_out(frame, stream):
-    write(frame.assign(row=np.random.default_rng(1).permutation(900), number=frame.row**2))
+def test_identifiers_are_judged_on_all_rows(frame, stream):
+    twice = frame.row % 360  # repeats nowhere in the first and last rows together
+    counters = {"row": np.random.default_rng(1).permutation(900), "number": frame.row**2}
+    keys = {
+        "shop_id": twice,
+        "shop": twice.map("shop {}".format),
+        "tag": frame.row.map("#{}".format),
+    }
+    write(frame[["a", "y"]].assign(**counters, **keys, lot_id=frame.row + (frame.row == 500) / 2))
+    words = "fit", DATA, "-t", "y", "--lam", "1,0.1", "--cv", "2"
+    expected = facts(*words)
+    assert list(expected["left_out"]) == ["row", "tag"]
     stream()
-    assert list(facts("fit", DATA, "-t", "y", "--lam", "1")["left_out"]) == ["row"]
+    assert_same_model(facts(*words), expected)
+
+
+@pytest.mark.parametrize("by", ["label", "sums"])
+def test_a_row_of_totals_is_refused(by, frame, stream):
+    frame = frame[["a", "b", "site", "y"]].copy()
+    if by == "label":
+        frame.loc[899, "site"] = "Total"
+    else:
+        frame.loc[899, ["a", "b", "y"]] = frame[["a", "b", "y"]][:899].sum()
+    write(frame)
+    expected = refusal("fit", DATA, "-t", "y")
+    assert "row of totals" in expected
+    stream()
+    assert refusal("fit", DATA, "-t", "y") == expected
+
+
+@pytest.mark.parametrize(
+    ("usual", "middle", "message"),
+    [("none", "2.5", "mostly holds numbers"), ("2024-01-13", "13/01/2024", "--date-order")],
+)
+def test_what_the_sample_missed_is_refused(usual, middle, message, frame, stream):
+    write(frame.assign(due=np.where(frame.row.between(200, 700), middle, usual)))
+    stream()
+    assert message in refusal("fit", DATA, "-t", "y")
 
 
 def test_a_late_na_among_codes_is_not_dropped(frame, stream):
@@ -138,7 +172,7 @@ def test_a_late_na_among_codes_is_not_dropped(frame, stream):
 
 
 def test_a_column_that_is_almost_empty_is_not_called_empty(frame, stream):
-    write(frame.assign(rare=frame.a.where(frame.row == 890)))
+    write(frame.assign(rare=frame.a.where(frame.row == 600)))
     stream()
     assert "'rare' is missing in nearly every row" in refusal("fit", DATA, "-t", "y")
 

@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from hoerl.cli import streaming
 from hoerl.cli.options import Features, File, Output, Target, Tuning
 from hoerl.cli.show import check_report, present
-from hoerl.core.errors import renumbered
+from hoerl.core.errors import RowError
 from hoerl.core.parallel import using
 from hoerl.core.progress import showing
 from hoerl.io.atomic import check_writable
@@ -106,7 +106,8 @@ def _configured(build: Callable[[Dataset], Any], options: dict[str, Any], datase
 def _arguments(classifies: bool, dataset: Dataset) -> dict[str, Any]:
     """Return what a fit takes for each row besides X."""
     y: Any = dataset.labels("target") if classifies else dataset.numbers("target", _CLASSIFY)
-    more: list[Any] = [dataset.numbers(r) for r in ("event", "strata") if r in dataset.roles]
+    more: list[Any] = [dataset.numbers("event")] if "event" in dataset.roles else []
+    more += [dataset.labels("strata")] if "strata" in dataset.roles else []
     found = {"y": np.column_stack([y, *more]) if more else y}
     if "folds" in dataset.roles:
         found["folds"] = dataset.labels("folds")
@@ -146,10 +147,6 @@ def _fitted(
 def _fit(model: Any, data: Dataset | Streamed, X: Any, y: Any, **per_row: Any) -> None:
     try:
         model.fit(X, y, **per_row)
-    except ValueError as error:
-        if "in row " not in str(error):
-            raise
-        # An estimator counts the rows that it was given; the user has a file.
-        plain = ValueError(str(error).replace(", counting from 0", ""))
-        raise renumbered(plain, lambda row: f"on {data.place(row)}") from None
+    except RowError as error:  # an estimator counts the rows that it was given; the user has a file
+        raise ValueError(error.placed(f"on {data.place(error.row)}")) from None
     model.origin_ = data.origin

@@ -1,7 +1,6 @@
 """Messages that name the cause and the remedy."""
 
-import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -51,8 +50,3 @@ def position_of(column: str, names: Sequence[str]) -> int:
     if len(matches) != 1:
         raise unknown("column", column, names)
     return matches[0]
-
-
-def renumbered(error: ValueError, place: Callable[[int], str]) -> ValueError:
-    """Return an error about some of the user's rows, with each "in row 3" said by ``place``."""
-    return ValueError(re.sub(r"\bin row (\d+)", lambda found: place(int(found[1])), str(error)))

@@ -1,8 +1,10 @@
 """Users' text, made safe for the place where it is shown."""
 
 import re
+from collections.abc import Iterable
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_SIGNS = frozenset("=+-@")
 _NUMBER = re.compile(r"[+-]?[\d.,]+(?:[eE][+-]?\d+)?")
 
 
@@ -11,9 +13,9 @@ def printable(text: object) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
-def inert(cell: str) -> str:
-    """Return a CSV cell that a spreadsheet will not take for a formula."""
-    is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(
-        cell.strip()
-    )
-    return "'" + cell if is_formula else cell
+def inert(cells: Iterable[str]) -> list[str]:
+    """Return CSV cells that a spreadsheet will not take for formulas."""
+    return [
+        "'" + cell if cell.lstrip()[:1] in _SIGNS and not _NUMBER.fullmatch(cell.strip()) else cell
+        for cell in cells
+    ]

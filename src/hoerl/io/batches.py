@@ -53,9 +53,8 @@ def read_batches(
         for j, position in enumerate(feature_positions(source, columns))
     ]
     known += [Known(position, "number") for position in offsets]
-    expressions = [*(one.sql(source) for one in known), *map(source.text_sql, carried)]
     first_row = 0
-    for cells in source.chunks(expressions):
+    for cells in _chunks(source, known, carried):
         read = [one.column(source, its, first_row) for one, its in zip(known, cells, strict=False)]
         for one, column in zip(known, read, strict=True):
             one.order = column.date_order or None  # later batches may not differ
@@ -65,3 +64,22 @@ def read_batches(
             first_row, as_table(names, read[: columns.count], count), shifts.T, cells[len(known) :]
         )
         first_row += count
+
+
+def _chunks(
+    source: Source, known: Sequence[Known], carried: Sequence[int]
+) -> Iterator[list[Array]]:
+    """Read numbers by the quick SQL, until a cell is not a plain number."""
+    full = [*(one.sql(source) for one in known), *map(source.text_sql, carried)]
+    quick, done = list(full), 0
+    for j, one in enumerate(known):
+        if one.kind == "number":
+            quick[j] = source.quick_number_sql(one.position)
+    for cells in source.chunks(quick):
+        if any(map(np.ma.is_masked, cells)):
+            break
+        done += len(cells[0])
+        yield cells
+    else:
+        return
+    yield from source.chunks(full, done)

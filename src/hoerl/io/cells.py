@@ -8,11 +8,16 @@ from hoerl.core.errors import check_choice
 
 MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "<na>")
 TRUTH = {"true": 1, "false": 0}
+SPACES = "' \t\u00a0'"  # in SQL
 
 
 def quoted(text: object) -> str:
     """Return text as an SQL string, whatever it holds."""
     return "'" + str(text).replace("'", "''") + "'"
+
+
+def _word_sql(cell: str) -> str:
+    return f"lower(trim(coalesce({cell}, '')))"
 
 
 @dataclass(frozen=True)
@@ -44,11 +49,18 @@ class Dialect:
     def _stated_missing(self) -> tuple[str, ...]:
         return ("", *(word.strip().lower() for word in (self.na or "").split(",")))
 
+    def _missing(self, among_text: bool) -> tuple[str, ...]:
+        """Return the words for no value. Only among text can NA mean something else."""
+        usual = () if among_text and self.na is not None else MISSING
+        return usual + self._stated_missing
+
     def is_missing(self, cell: str, among_text: bool = False) -> bool:
-        """Tell whether a cell stands for no value. Only among text can NA mean something else."""
-        word = cell.strip().lower()
-        is_usual = word in MISSING and (self.na is None or not among_text)
-        return is_usual or word in self._stated_missing
+        """Tell whether a cell stands for no value."""
+        return cell.strip().lower() in self._missing(among_text)
+
+    def missing_sql(self, cell: str, among_text: bool = False) -> str:
+        """Return SQL that tells the same."""
+        return f"{_word_sql(cell)} IN ({', '.join(map(quoted, self._missing(among_text)))})"
 
     @property
     def is_plain(self) -> bool:
@@ -85,15 +97,13 @@ class Dialect:
         if self.decimal == ",":
             digits = f"replace(replace({digits}, '.', '?'), ',', '.')"
         words = [f"WHEN {quoted(word)} THEN {value}" for word, value in TRUTH.items()]
-        word = f"lower(trim(coalesce({cell}, '')))"
-        other = f"CASE {word} {' '.join(words)} ELSE 'inf'::DOUBLE END"
-        missing = f"{word} IN ({', '.join(map(quoted, MISSING + self._stated_missing))})"
-        plain = (
-            f"try_cast({cell} AS DOUBLE), " if self.is_plain else ""
-        )  # spares most cells the rest
-        return (
-            f"coalesce({plain}try_cast({digits} AS DOUBLE), if({missing}, 'nan'::DOUBLE, {other}))"
-        )
+        other = f"CASE {_word_sql(cell)} {' '.join(words)} ELSE 'inf'::DOUBLE END"
+        readings = [
+            *[f"try_cast({cell} AS DOUBLE)"] * self.is_plain,  # spares most cells the rest
+            f"try_cast({digits} AS DOUBLE)",
+            f"if({self.missing_sql(cell)}, 'nan'::DOUBLE, {other})",
+        ]
+        return f"coalesce({', '.join(readings)})"
 
     def remedy(self, cell: str) -> str | None:
         """Return the options under which a cell would be a number, if there are any."""

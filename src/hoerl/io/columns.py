@@ -12,7 +12,7 @@ import numpy as np
 from hoerl.core.arrays import Array
 from hoerl.design.columns import Columns, Table
 from hoerl.io import dates
-from hoerl.io.cells import TRUTH
+from hoerl.io.cells import TRUTH, Dialect
 from hoerl.io.source import Source
 
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
@@ -121,8 +121,9 @@ def _likely_sql(source: Source, column: int) -> str:
 
 def categories(source: Source, cells: Array, known: Collection[str] = ()) -> Column:
     """Return text cells as categories, without the spaces around them."""
-    seen: dict[str, int] = {}
-    first = np.fromiter((seen.setdefault(cell, len(seen)) for cell in cells), np.intp, len(cells))
+    texts = cells.tolist()
+    seen = {cell: index for index, cell in enumerate(dict.fromkeys(texts))}
+    first = np.fromiter(map(seen.__getitem__, texts), np.intp, len(texts))
     absent = {cell for cell in seen if source.dialect.is_missing(cell, among_text=True)}
     absent -= {cell for cell in absent if cell.strip() in known}
     names = [None if cell in absent else _level(cell) for cell in seen]
@@ -140,24 +141,31 @@ def _level(cell: str) -> str:
 
 
 def _judged(source: Source, position: int, text: Column) -> Column:
-    """Tell true categories from dates, and from numbers with faults."""
+    """Return text as categories or dates, and refuse numbers with faults."""
     present = text.values[~np.isnan(text.values)].astype(np.intp)
-    counts = np.bincount(present, minlength=len(text.levels))
+    kind = kind_of(text.levels, np.bincount(present, minlength=len(text.levels)), source.dialect)
+    if kind == "date":
+        return as_dates(source, position, text, source.dialect.date_order)
+    if kind == "number":
+        refuse_unreadable(source, position, source.fetch([source.number_sql(position)])[0], True)
+    return text
+
+
+def kind_of(levels: Sequence[str], counts: Array, dialect: Dialect) -> str:
+    """Return what most cells are, from the sorted texts in a column and how often each occurs."""
     probed = np.argsort(-counts, kind="stable")[:_PROBED_LEVELS]
-    if len(text.levels) > _PROBED_LEVELS:
+    if len(levels) > _PROBED_LEVELS:
         probed = np.union1d(probed[:100], np.arange(0, len(counts), len(counts) // _PROBED_LEVELS))
 
     def share(test: Callable[[str], object]) -> float:
-        passed = [bool(test(text.levels[level])) for level in probed]
-        return counts[probed][passed].sum() / counts[probed].sum()
+        passed = [bool(test(levels[level])) for level in probed]
+        return counts[probed][passed].sum() / max(counts[probed].sum(), 1)
 
-    dialect = source.dialect
     if share(lambda level: dates.parse_date(level, "dmy") or dates.parse_date(level, "mdy")) > 0.5:
-        return as_dates(source, position, text, dialect.date_order)
-    numeric = share(lambda level: dialect.is_number(level) or dialect.remedy(level))
-    if numeric >= 0.5 or (len(text.levels) > _FEW_LEVELS and share(_DECORATED.fullmatch) > 0.8):
-        refuse_unreadable(source, position, source.fetch([source.number_sql(position)])[0], True)
-    return text
+        return "date"
+    numeric = share(lambda level: dialect.is_number(level) or dialect.remedy(level)) >= 0.5
+    decorated = len(levels) > _FEW_LEVELS and share(_DECORATED.fullmatch) > 0.8
+    return "number" if numeric or decorated else "category"
 
 
 def refuse_unreadable(

@@ -1,6 +1,6 @@
 """Training data from a file: which columns play which part, and which rows are used."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -12,6 +12,7 @@ from hoerl.design.columns import Table
 from hoerl.io import screening
 from hoerl.io.cells import TRUTH
 from hoerl.io.columns import Column, Known, as_table, looked_up, read_columns
+from hoerl.io.figures import Figures, HeldFigures
 from hoerl.io.origin import Origin
 from hoerl.io.source import Source
 
@@ -77,7 +78,7 @@ class Dataset:
         return vectors[0] if len(vectors) == 1 else np.column_stack(vectors)
 
     def _number(self, position: int, column: Column, role: str, hint: str) -> Array:
-        if column.kind != "category" or role == "strata":
+        if column.kind != "category":
             return column.values
         values = looked_up(column, [_YES_NO.get(level.lower(), np.nan) for level in column.levels])
         if np.isnan(values).any():
@@ -111,8 +112,15 @@ def positions(source: Source, entries: Iterable[str]) -> list[int]:
     return list(dict.fromkeys(found))
 
 
-def read_dataset(source: Source, selection: Selection) -> Dataset:
-    """Read the training rows, refusing whatever would have to be guessed."""
+def read_dataset(
+    source: Source,
+    selection: Selection,
+    figures_of: Callable[[Mapping[int, Column]], Figures] = HeldFigures,
+) -> Dataset:
+    """Read the training rows, refusing whatever would have to be guessed.
+
+    Where ``source`` has only some of a table's rows, ``figures_of`` speaks for all of them.
+    """
     check_choice("--missing", selection.missing, ("error", "drop", "impute"))
     roles = {role: positions(source, names) for role, names in selection.roles.items() if names}
     assigned = list(dict.fromkeys(c for columns in roles.values() for c in columns))
@@ -126,11 +134,12 @@ def read_dataset(source: Source, selection: Selection) -> Dataset:
     total = len(columns[wanted[0]].values)
     if not total:
         raise ValueError(f"{source.label} has no rows.")
-    screening.refuse_totals(source, columns, declared)
+    figures = figures_of(columns)
+    screening.refuse_totals(source, figures, declared)
 
     origin = Origin(total, notes=list(source.notes))
     origin.roles = {role: [source.names[c] for c in found] for role, found in roles.items()}
-    features = _screened(source, columns, candidates, insisted | declared, origin)
+    features = _screened(source, figures, candidates, insisted | declared, origin)
     for position in sorted({*features, *assigned} - declared):
         screening.refuse_respellings(source, position, columns[position])
     coded = [c for c in sorted({*features, *assigned}) if screening.are_codes(columns[c].levels)]
@@ -183,7 +192,7 @@ def _candidates(
 
 def _screened(
     source: Source,
-    columns: Mapping[int, Column],
+    figures: Figures,
     candidates: Sequence[int],
     insisted: Collection[int],
     origin: Origin,
@@ -191,8 +200,8 @@ def _screened(
     """Return the features, and record in ``origin`` why the other candidates are not."""
     features = []
     for position in candidates:
-        reason = screening.why_useless(source, position, columns[position])
-        if reason is None or position in insisted:
+        reason = None if position in insisted else screening.why_useless(source, position, figures)
+        if reason is None:
             features.append(position)
         elif reason != "empty" or position not in source.unnamed:
             origin.left_out[source.names[position]] = reason

@@ -1,6 +1,7 @@
 """Dates as people write them. Whether day or month comes first is never guessed."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time
@@ -20,6 +21,7 @@ _YEAR_MONTH = re.compile(r"\d{4}-\d\d")
 _CLOCK = re.compile(r"(\d{1,2})(:[\d:.]+) ?([ap]m)? ?(z|utc|[+-][\d:]+)?")
 
 
+@functools.lru_cache(2**14)  # each batch of a file has much the same days
 def parse_date(text: str, order: str) -> datetime | None:
     """Return the moment that ``text`` names, in UTC if it has a zone, or None if it names none.
 

@@ -5,43 +5,36 @@ DuckDB reads strictly, since its lenient mode drops cells. A file with anything 
 the line of any true fault.
 """
 
-import bz2
 import csv
-import gzip
 import itertools
-import lzma
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import duckdb
-import numpy as np
+import nanoarrow
+from xopen import xopen
 
 from hoerl.core.arrays import Array
-from hoerl.io.cells import Dialect, quoted
+from hoerl.io.cells import SPACES, Dialect, quoted
 from hoerl.io.layout import Line, find_layout, records
 from hoerl.io.source import SAMPLE_ROWS, Source, path_sql, select, unreadable
 
-CHUNK_CELLS = 500_000
+# DuckDB unpacks gzip. It also would Zstandard, but takes a file that is cut short for a whole one.
+_UNPACKED_FIRST = (".bz2", ".xz", ".zip", ".zst")
+_READ_AHEAD = "64MB"  # so that parsing goes on while a batch is used
 _HEAD_CHARACTERS = 2**21
 _ENCODING_HINT = "Name its encoding with --encoding, such as cp1252, latin-1 or utf-16."
 
 
-def _open_zip(path: Path, mode: str, encoding: str) -> IO[str]:
+def _open_text(path: Path, encoding: str) -> IO[str]:
+    if path.suffix.lower() != ".zip":
+        return xopen(path, "rt", threads=0, encoding=encoding)
     members = [member for member in zipfile.Path(path).iterdir() if member.is_file()]
     if len(members) != 1:
         raise zipfile.BadZipFile(f"it holds {len(members)} files, not one")
     return members[0].open("r", encoding=encoding)
-
-
-_OPENERS: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _open_zip,
-}
 
 
 class DelimitedSource(Source):
@@ -49,7 +42,7 @@ class DelimitedSource(Source):
 
     def __init__(self, path: Path, label: str, dialect: Dialect, scratch: Path) -> None:
         super().__init__(label, dialect, scratch)
-        self._original = self._unpacked(path) if path.suffix.lower() == ".zst" else path
+        self._original = path
         layout = find_layout(self._head(), dialect)
         if layout is None:
             raise ValueError(f"{label} is empty.")
@@ -57,36 +50,24 @@ class DelimitedSource(Source):
         self._take_header(layout.header)
         if not layout.rows:
             raise ValueError(f"{label} has a header but no rows.")
-        packed = self._original.suffix.lower() in _OPENERS and self._original.suffix != ".gz"
-        if layout.header.above or layout.separator == " " or dialect.encoding != "utf-8" or packed:
+        if layout.header.above or layout.separator == " ":
             self._tidy()
-
-    def _unpacked(self, path: Path) -> Path:
-        """Undo Zstandard, which only DuckDB can."""
-        plain = self.scratch / "unpacked.csv"
-        whole_lines = "delim '\x02', quote '', escape '', header false"
-        try:
-            self.connection.execute(
-                f"COPY (FROM read_csv({path_sql(path)}, auto_detect = false, compression = 'zstd', "
-                "columns = {'line': 'VARCHAR'}, delim = '\x02', quote = '', escape = '', "
-                f"header = false)) TO {quoted(plain)} ({whole_lines})"
-            )
-        except duckdb.Error as error:
-            raise unreadable(self.label, error) from None
-        return plain
+        elif dialect.encoding != "utf-8" or path.suffix.lower() in _UNPACKED_FIRST:
+            self._path = scratch / "plain.csv"
+            with self._path.open("w", encoding="utf-8", newline="") as plain:
+                plain.writelines(self._lines())
 
     def _lines(self) -> Iterator[str]:
-        opener = _OPENERS.get(self._original.suffix.lower(), open)
         encoding = self.dialect.encoding
         try:
-            with opener(self._original, "rt", encoding=encoding) as text:
+            with _open_text(self._original, encoding) as text:
                 yield text.readline().removeprefix("\ufeff")
                 yield from text
         except UnicodeError:
             raise ValueError(f"{self.label} is not {encoding} text. {_ENCODING_HINT}") from None
         except LookupError:
             raise ValueError(f"Unknown encoding {encoding!r}. {_ENCODING_HINT}") from None
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        except Exception as error:  # each decompressor has errors of its own
             raise ValueError(f"Cannot read {self.label}: {error}.") from None
 
     def _head(self) -> list[str]:
@@ -117,10 +98,9 @@ class DelimitedSource(Source):
         columns = ", ".join(f"{name}: 'VARCHAR'" for name in names)
         separator = "," if self._is_tidy else self._layout.separator
         # Testing the first cell spares nearly every row the concatenation.
-        spaces = "' \t\u00a0'"
         filled = (
-            f"CASE WHEN trim(c0, {spaces}) <> '' THEN true "
-            f"ELSE trim(concat({', '.join(names)}), {spaces}) <> '' END"
+            f"CASE WHEN trim(c0, {SPACES}) <> '' THEN true "
+            f"ELSE trim(concat({', '.join(names)}), {SPACES}) <> '' END"
         )
         return (
             f"read_csv({path_sql(self._path)}, auto_detect = false, hive_partitioning = false, "
@@ -151,25 +131,25 @@ class DelimitedSource(Source):
             except duckdb.Error as error:
                 self._recover(error)
 
-    def chunks(self, expressions: Sequence[str]) -> Iterator[list[Array]]:
-        size, done = max(100, CHUNK_CELLS // len(expressions)), 0
+    def chunks(self, expressions: Sequence[str], start: int = 0) -> Iterator[list[Array]]:
         while True:
+            query = select(expressions, self._relation + f" OFFSET {start}" * bool(start))
             try:
+                # Arrow is DuckDB's only way to stream without a Python object for each number.
                 with self.connection.cursor() as cursor:
-                    cursor.execute(
-                        select(expressions, self._relation + f" OFFSET {done}" * bool(done))
-                    )
-                    while rows := cursor.fetchmany(size):
-                        done += len(rows)
-                        yield list(np.array(rows, dtype=object).T)
+                    cursor.execute(f"SET streaming_buffer_size = '{_READ_AHEAD}'")
+                    with nanoarrow.ArrayStream(cursor.sql(query)) as batches:
+                        for batch in batches:
+                            start += len(batch)
+                            yield list(self.connection.from_arrow(batch).fetchnumpy().values())
                 return
-            except duckdb.Error as error:
+            except (duckdb.Error, RuntimeError) as error:
                 self._recover(error)
 
     def cell(self, row: int, column: int) -> str:
         return self.fetch([self.text_sql(column)], f"LIMIT 1 OFFSET {row}")[0][0].strip()
 
-    def _recover(self, error: duckdb.Error) -> None:
+    def _recover(self, error: Exception) -> None:
         """Make the file readable after a failed query, or say why it is not."""
         if self._is_tidy or isinstance(error, duckdb.OutOfMemoryException):
             raise unreadable(self.label, error) from None

@@ -1,22 +1,23 @@
 """Parquet files with the same columns, as one table."""
 
-import copy
 import functools
 from collections.abc import Iterator, Sequence
 from math import ceil
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
 
 from hoerl.core.arrays import Array
+from hoerl.core.parallel import thread_count
 from hoerl.io.cells import Dialect
-from hoerl.io.source import SAMPLE_ROWS, Source, path_sql, unreadable
+from hoerl.io.source import SAMPLE_ROWS, Source, connect, path_sql, unreadable
 
 MAGIC = b"PAR1"
 PART_BYTES = 2**27
 _QUERY_CELLS = 2**21  # so few that DuckDB reuses its memory from one query to the next
+_GROUPING_MB = 128  # for each thread
 _ROW_OVERHEAD = 20  # numbers that a fit keeps for each row, such as its weight and fold
 _NUMBER_TYPES = ("INT", "INTEGER", "FLOAT", "DOUBLE", "DECIMAL")
 
@@ -60,7 +61,6 @@ class ParquetSource(Source):
             self._add(path, label if len(paths) == 1 else str(path))
         if not self.stretches:
             raise ValueError(f"{label} has no rows.")
-        self._all_rows = self.rows
 
     def _add(self, path: Path, label: str) -> None:
         ((rows,),) = self._run(f"SELECT count(*) FROM {_scan(path)}", label).fetchall()
@@ -92,12 +92,32 @@ class ParquetSource(Source):
         return sum(stretch.rows for stretch in self.stretches)
 
     def only(self, stretches: Sequence[Stretch]) -> "ParquetSource":
-        """Return the table of some rows. It has its own connection, and can be pickled."""
-        part = copy.copy(self)
-        part.stretches = list(stretches)
-        for cached in ("connection", "_samples"):
-            vars(part).pop(cached, None)
+        """Return the table of some rows."""
+        part = object.__new__(type(self))
+        vars(part).update(vars(self), stretches=list(stretches))
+        vars(part).pop("_samples", None)
         return part
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the connection behind: another process opens its own."""
+        return {name: value for name, value in vars(self).items() if name != "connection"}
+
+    @property
+    def relation(self) -> str:
+        """SQL for all the rows of the files."""
+        paths = ", ".join(path_sql(stretch.path) for stretch in self.stretches)
+        aliases = ", ".join(f"c{column}" for column in range(len(self.names)))
+        options = "hive_partitioning = false, union_by_name = true"
+        return f"read_parquet([{paths}], {options}) AS files({aliases})"
+
+    def summed_up(self, query: str) -> list[Array]:
+        """Return the columns of a small result. Sorting and grouping for it spill to disk."""
+        with connect(self.scratch) as connection:
+            connection.execute(f"SET memory_limit = '{_GROUPING_MB * (2 + thread_count())}MB'")
+            try:
+                return list(connection.sql(query).fetchnumpy().values())
+            except duckdb.Error as error:
+                raise unreadable(self.label, error) from None
 
     def cut(self, columns: int) -> list[Stretch]:
         """Return all the rows, in stretches whose size is bounded if so many columns are read.
@@ -149,14 +169,12 @@ class ParquetSource(Source):
             return pieces[0]
         return [np.concatenate([piece.pop(0) for piece in pieces]) for _ in expressions]
 
-    def chunks(self, expressions: Sequence[str]) -> Iterator[list[Array]]:
+    def chunks(self, expressions: Sequence[str], start: int = 0) -> Iterator[list[Array]]:
         # Predictions become Python objects, which take more room than the features.
         for stretch in self.cut(2 * len(expressions) + 100):
-            yield self._read(expressions, stretch)
-
-    @property
-    def sampled_share(self) -> float:
-        return self.rows / self._all_rows
+            if start < stretch.rows:
+                yield self._read(expressions, stretch.within(start, stretch.rows))
+            start = max(start - stretch.rows, 0)
 
     def at(self, row: int, count: int = 1) -> Stretch:
         """Return ``count`` rows from one on, or fewer if its file ends."""

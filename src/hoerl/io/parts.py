@@ -1,7 +1,7 @@
 """Parquet files that are fitted a part at a time.
 
-Rows from all over the files decide what each column is. Every part is then read as that, and a
-cell that disagrees is the error that it would be in memory.
+Some rows from all over the files decide what each column is, and queries on single columns settle
+what a sample cannot. Every part is then read as that kind, and a cell that disagrees is an error.
 """
 
 from collections import Counter
@@ -17,8 +17,9 @@ from hoerl.core.arrays import Array
 from hoerl.design.rows import Listed
 from hoerl.design.streaming.partitions import LocalPartitions, Part, Partitions
 from hoerl.io import screening
-from hoerl.io.columns import Column, Known, as_table
+from hoerl.io.columns import Column, Known, as_table, kind_of
 from hoerl.io.dataset import Dataset, Selection, missing_error, read_dataset, subset
+from hoerl.io.figures import FileFigures, level_counts
 from hoerl.io.origin import Origin
 from hoerl.io.parquet import ParquetSource
 
@@ -32,11 +33,13 @@ Spread = Callable[[Any, Sequence[Any], Sequence[Any]], Partitions]
 def read_preview(source: ParquetSource, selection: Selection) -> Dataset:
     """Read the complete ones among some rows from all over the files."""
     rows = min(PREVIEW_ROWS, max(_PREVIEW_CELLS // len(source.names), 1000))
-    starts = np.arange(_PREVIEW_PLACES) * source.rows // _PREVIEW_PLACES
-    taken = [source.at(int(start), rows // _PREVIEW_PLACES) for start in starts]
+    size, final = rows // _PREVIEW_PLACES, source.stretches[-1]
+    starts = np.arange(_PREVIEW_PLACES - 1) * source.rows // _PREVIEW_PLACES
+    taken = [source.at(int(start), size) for start in starts]
+    taken.append(final.within(max(final.rows - size, 0), size))  # where totals would be
     some = source.only(taken) if source.rows > rows else source
     missing = "drop" if selection.missing == "error" else selection.missing
-    return read_dataset(some, replace(selection, missing=missing))
+    return read_dataset(some, replace(selection, missing=missing), partial(FileFigures, source))
 
 
 class _IncompleteError(ValueError):
@@ -45,11 +48,10 @@ class _IncompleteError(ValueError):
 
 @dataclass
 class _Finding:
-    """What one part lacks, and the levels that it has. ``absent`` has a bit for each row."""
+    """How many values each column of a part lacks. ``absent`` has a bit for each row."""
 
     missing: dict[int, int]
     absent: Array | None
-    levels: dict[int, Counter[str]]
 
 
 @dataclass
@@ -62,29 +64,12 @@ class _Plan:
     arguments: Arguments
 
     @property
-    def assigned(self) -> list[Known]:
-        return [known for columns in self.roles.values() for known in columns]
-
-    @property
     def outlined(self) -> list[Known]:
         return [known for known in self.features if known.kind == "category"]
 
-    def survey(self, wanted: Sequence[Known], part: ParquetSource) -> _Finding:
-        read = _read(part.only(part.stretches), wanted)
-        columns = {known.position: column for known, column in zip(wanted, read, strict=True)}
-        gaps = {position: np.isnan(column.values) for position, column in columns.items()}
-        missing = {position: int(its.sum()) for position, its in gaps.items() if its.any()}
-        levels = {}
-        for position, column in columns.items():
-            if column.kind == "category":
-                counts = np.bincount(column.values[~gaps[position]].astype(np.intp)).tolist()
-                levels[position] = Counter(dict(zip(column.levels, counts, strict=True)))
-        absent = np.packbits(np.any([gaps[c] for c in missing], axis=0)) if missing else None
-        return _Finding(missing, absent, levels)
-
     def part(self, part: ParquetSource, absent: Array | None, outline: bool) -> Part:
         features = self.outlined if outline else self.features
-        source, kept = part.only(part.stretches), _kept(part.rows, absent)
+        source, kept = _opened(part), _kept(part.rows, absent)
         if not len(kept):
             return Part(0, None)
 
@@ -107,6 +92,11 @@ class _Plan:
         return Part(len(kept), table, **self.arguments(dataset))
 
 
+def _opened(part: ParquetSource) -> ParquetSource:
+    """Return a copy, so that a worker's connection does not live as long as the recipe."""
+    return part.only(part.stretches)
+
+
 def _read(part: ParquetSource, wanted: Sequence[Known]) -> Iterator[Column]:
     (stretch,) = part.stretches
     cells = part.each([known.sql(part) for known in wanted], stretch)
@@ -114,7 +104,21 @@ def _read(part: ParquetSource, wanted: Sequence[Known]) -> Iterator[Column]:
         column = known.column(part, its)
         if known.coded:
             screening.refuse_ambiguous_na(part, known.position, column)
+        if column.date_order and not known.order:
+            raise ValueError(
+                f"The order of day and month matters in only some rows of "
+                f"{part.names[known.position]!r}. Give `--date-order dmy` or `--date-order mdy`."
+            )
         yield column
+
+
+def _find_missing(wanted: Sequence[Known], part: ParquetSource) -> _Finding:
+    missing, absent = {}, np.zeros(part.rows, dtype=bool)
+    for known, column in zip(wanted, _read(_opened(part), wanted), strict=True):
+        if (gaps := np.isnan(column.values)).any():
+            missing[known.position] = int(gaps.sum())
+            absent |= gaps
+    return _Finding(missing, np.packbits(absent) if missing else None)
 
 
 def _kept(rows: int, absent: Array | None) -> Array:
@@ -142,11 +146,11 @@ class Streamed:
         names = preview.table.columns.names
         self.plan = _Plan(names, [known[source.position(n)] for n in names], roles, arguments)
         self.parts = [source.only([stretch]) for stretch in source.cut(len(known))]
-        self._refuse_rare_columns()
-        texts = [one for one in known.values() if one.kind == "category"]
-        findings = self._survey(list(known.values()) if drops else texts)
-        self._check_levels(findings)
-        self.absent = [finding.absent if drops else None for finding in findings]
+        for position in sorted(c for c, one in known.items() if one.kind == "category"):
+            self._check_levels(position)
+        self.absent: list[Array | None] = [None] * len(self.parts)
+        if drops:
+            self.absent = [finding.absent for finding in self._survey()]
         pairs = zip(self.parts, self.absent, strict=True)
         self.ends = np.cumsum([len(_kept(part.rows, absent)) for part, absent in pairs])
         rows = int(self.ends[-1])
@@ -172,47 +176,36 @@ class Streamed:
         try:
             yield
         except _IncompleteError:
-            findings = self._survey(list(self.preview.known.values()))
+            findings = self._survey()
             counts = sum((Counter(finding.missing) for finding in findings), Counter[int]())
             pairs = zip(self.parts, findings, strict=True)
             part, absent = next((part, f.absent) for part, f in pairs if f.absent is not None)
             place = part.place(int(np.unpackbits(absent).argmax()))
             raise missing_error(self.source, counts, place, "Give `--missing drop`.") from None
 
-    def _survey(self, wanted: Sequence[Known]) -> list[_Finding]:
-        recipes = [partial(self.plan.survey, wanted, part) for part in self.parts]
-        data = self.spread(None, recipes, [])
+    def _survey(self) -> list[_Finding]:
+        wanted = list(self.preview.known.values())
+        data = self.spread(None, [partial(_find_missing, wanted, part) for part in self.parts], [])
         return data.total(_listed, data.parts).items
 
-    def _refuse_rare_columns(self) -> None:
-        left_out = self.preview.origin.left_out
-        empty = [self.source.position(name) for name, why in left_out.items() if why == "empty"]
-        findings = (
-            self._survey([Known(position, "category") for position in empty]) if empty else []
-        )
-        for position in (c for finding in findings for c, seen in finding.levels.items() if seen):
+    def _check_levels(self, position: int) -> None:
+        """Refuse categories that all the rows would not have been taken as."""
+        counts = level_counts(self.source, position, MOST_LEVELS)
+        if position in self.preview.declared:
+            return
+        levels = sorted(counts)
+        kind = kind_of(levels, np.array([counts[one] for one in levels]), self.source.dialect)
+        if kind != "category":
             raise ValueError(
-                f"{self.source.names[position]!r} is missing in nearly every row of "
-                f"{self.source.label}. Name it in --drop."
+                f"{self.source.names[position]!r} mostly holds {kind}s, but also other text. "
+                "Correct it, or name the column in --drop or --categorical."
             )
-
-    def _check_levels(self, findings: Sequence[_Finding]) -> None:
-        for position in findings[0].levels:
-            counts: Counter[str] = Counter()
-            for finding in findings:
-                counts.update(finding.levels[position])
-            if len(counts) > MOST_LEVELS:
-                raise ValueError(
-                    f"{self.source.names[position]!r} has {len(counts):,} levels, and "
-                    f"{MOST_LEVELS:,} is the limit when files are streamed. Name it in --drop."
-                )
-            pair = screening.respelled(sorted(counts))
-            if pair and position not in self.preview.declared:
-                rare, usual = sorted(pair, key=counts.__getitem__)
-                pairs = zip(self.parts, findings, strict=True)
-                part = next(part for part, finding in pairs if rare in finding.levels[position])
+        if pair := screening.respelled(levels):
+            rare, usual = sorted(pair, key=counts.__getitem__)
+            for part in self.parts:
                 (column,) = _read(part, [Known(position, "category")])
-                raise screening.respelling_error(part, position, column, rare, usual)
+                if rare in column.levels:
+                    raise screening.respelling_error(part, position, column, rare, usual)
 
 
 def _listed(_: int, finding: Any) -> Listed:

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from hoerl.io.columns import Column
-from hoerl.io.source import Source
+from hoerl.io.figures import Figures
+from hoerl.io.source import SAMPLE_ROWS, Source
 
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#")
 _ID_WORDS = {"id", "uid", "uuid", "key", "rownames", "rowid", "unnamed", "#"}
@@ -19,31 +20,31 @@ _CODE = re.compile("[A-Z]{2}")
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 
 
-def why_useless(source: Source, position: int, column: Column) -> str | None:
+def why_useless(source: Source, position: int, figures: Figures) -> str | None:
     """Return why a column cannot be a feature, if it cannot."""
-    if not np.isnan(column.values[0]) and column.kind == "number" and column.values[0] % 1:
-        return None
-    present = column.values[~np.isnan(column.values)]
-    if not len(present):
+    column = figures.columns[position]
+    if np.isnan(column.values[0]) and np.isnan(column.values).all():
         return "empty"
+    return "identifier" if _identifies(source, position, figures) else None
+
+
+def _identifies(source: Source, position: int, figures: Figures) -> bool:
+    column = figures.columns[position]
     if column.kind == "category":
-        unique = len(column.levels) > max(0.8 * len(present), 4)
-        return "identifier" if unique else None
-    if column.kind != "number":
-        return None
-    words = {word.lower() for word in _WORDS.findall(source.names[position])}
+        found = figures.variety(position)
+        return found.distinct > max(0.8 * found.present, 4)
     # Distinct whole numbers may as well be years or prices, so the name has to agree.
+    words = {word.lower() for word in _WORDS.findall(source.names[position])}
     named_so = position in source.unnamed or words & _ID_WORDS
-    if not (named_so or words & _COUNTER_WORDS) or (present % 1).any():
-        return None
-    distinct = np.unique(present)
+    if column.kind != "number" or not (named_so or words & _COUNTER_WORDS):
+        return False
+    if (column.values[:SAMPLE_ROWS] % 1 > 0).any() or (
+        found := figures.variety(position)
+    ).fractions:
+        return False
     if named_so:
-        return "identifier" if len(distinct) > 0.8 * len(present) else None
-    in_steps = np.sum(np.diff(distinct) == 1) > 0.8 * len(present)
-    # A sample of a shuffled counter has no steps, but its range has one value for each row.
-    rows = len(present) / source.sampled_share
-    spans_rows = rows > len(present) and 0.8 < rows / (np.ptp(distinct) + 1) < 1.25
-    return "identifier" if len(distinct) == len(present) and (in_steps or spans_rows) else None
+        return found.distinct > 0.8 * found.present
+    return found.distinct == found.present and found.steps > 0.8 * found.present
 
 
 def are_codes(levels: Collection[str]) -> bool:
@@ -93,19 +94,20 @@ def respelling_error(
     )
 
 
-def refuse_totals(source: Source, columns: Mapping[int, Column], declared: Collection[int]) -> None:
-    """Refuse a last row that sums up the others, by its numbers or by its label."""
-    numbers = [(c, column.values) for c, column in columns.items() if column.kind == "number"]
-    last = len(next(iter(columns.values())).values) - 1
-    problem = "looks like part of a row of totals. Delete that row"
-    for position, column in columns.items():
-        code = column.values[last]
-        labelled = (
-            column.levels and not np.isnan(code) and _TOTALS.fullmatch(column.levels[int(code)])
-        )
-        if labelled and position not in declared and np.count_nonzero(column.values == code) == 1:
-            raise source.mistake(last, position, f"{problem}, or name the column in --categorical.")
-    filled = [(c, values) for c, values in numbers if not np.isnan(values[last])]
-    sums = (np.isclose(values[last], np.nansum(values[:last]), 1e-2, 0) for _, values in filled)
-    if last > 5 and sum(abs(values[last]) not in (0, 1) for _, values in filled) > 1 and all(sums):
-        raise source.mistake(last, filled[0][0], f"{problem}.")
+def refuse_totals(source: Source, figures: Figures, declared: Collection[int]) -> None:
+    """Refuse a last row that sums up the others, by its label or by its numbers."""
+    last = len(next(iter(figures.columns.values())).values) - 1
+    problem, numbers = "looks like part of a row of totals. Delete that row", {}
+    for position, column in figures.columns.items():
+        if np.isnan(value := column.values[last]):
+            continue
+        if column.kind == "number":
+            numbers[position] = value
+        elif column.kind == "category" and position not in declared:
+            label = column.levels[int(value)]
+            if _TOTALS.fullmatch(label) and figures.occurrences(position, label) == 1:
+                remedy = f"{problem}, or name the column in --categorical."
+                raise source.mistake(last, position, remedy)
+    sums = (np.isclose(x, figures.total(c) - x, 1e-2, 0) for c, x in numbers.items())
+    if last > 5 and sum(abs(x) not in (0, 1) for x in numbers.values()) > 1 and all(sums):
+        raise source.mistake(last, next(iter(numbers)), f"{problem}.")

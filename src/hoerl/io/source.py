@@ -41,7 +41,7 @@ def path_sql(path: Path) -> str:
     return quoted(re.sub(r"[*?\[]", r"[\g<0>]", str(path.absolute())))
 
 
-def unreadable(label: str, error: duckdb.Error) -> ValueError:
+def unreadable(label: str, error: Exception) -> ValueError:
     """Return an error with the part of DuckDB's message that concerns a user."""
     reason = re.sub(r"^[\w ]+ Error: ", "", str(error).splitlines()[0])
     return ValueError(f"Cannot read {label}: {reason}")
@@ -72,17 +72,12 @@ class Source(ABC):
     def connection(self) -> duckdb.DuckDBPyConnection:
         return connect(self.scratch)
 
-    @property
-    def sampled_share(self) -> float:
-        """The share of the files' rows that this table has."""
-        return 1.0
-
     @abstractmethod
     def fetch(self, expressions: Sequence[str]) -> list[Array]:
         """Return an array of all rows for each expression, masked where it is NULL."""
 
     @abstractmethod
-    def chunks(self, expressions: Sequence[str]) -> Iterator[list[Array]]:
+    def chunks(self, expressions: Sequence[str], start: int = 0) -> Iterator[list[Array]]:
         """Yield such arrays for a bounded number of rows at a time, in order."""
 
     @abstractmethod

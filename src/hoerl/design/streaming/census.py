@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hoerl.core.arrays import Array
-from hoerl.core.errors import renumbered
+from hoerl.core.errors import RowError
 from hoerl.design.columns import Columns, Table
 from hoerl.design.labels import class_weighted, coded, distinct, read_labels
 from hoerl.design.rows import NEVER_HELD_OUT, Block, Listed
@@ -56,7 +56,7 @@ def _count(loss: Loss | None, position: int, part: Part) -> Listed:
             loss.response(per_row(part.y, "y", part.rows))
         weights = checked_weights(part.weights, part.rows)
         labels, codes = _classes(part, loss)
-    except ValueError as error:
+    except RowError as error:
         return Listed([error])
     has_text = part.X is not None and part.X.shape[1]
     levels = _levels(Table.of(part.X, may_lack=True), weights > 0) if has_text else []
@@ -105,8 +105,8 @@ class Census:
         listed = data.total(partial(_count, loss), data.outlines).items
         starts = [0]
         for item in listed:
-            if isinstance(item, ValueError):
-                raise renumbered(item, lambda row: f"in row {starts[-1] + row}") from None
+            if isinstance(item, RowError):
+                raise item.moved(starts[-1])
             starts.append(starts[-1] + (item.rows if item else 0))
         found = {position: item for position, item in enumerate(listed) if item}
         if not found:
@@ -144,8 +144,8 @@ class Census:
             return None
         try:
             block, codes = self._checked(part)
-        except ValueError as error:
-            raise renumbered(error, lambda row: f"in row {first + row}") from None
+        except RowError as error:
+            raise error.moved(first) from None
         if not len(block):
             return None
         block.index += first

@@ -141,6 +141,6 @@ def streamed_sample(data: Partitions, loss: Loss | None, class_weight: Any = Non
     rows = StreamedRows(stream, stream.first_rows(GLIMPSE))
     sample = Sample(census.columns, rows, loss or Squared(), 0, int(census.starts[-1]))
     if loss is not None:
-        seen = rows.probe(_SCALE_ROWS) if getattr(loss, "delta", 0) is None else rows.glimpse()
+        seen = rows.probe(_SCALE_ROWS) if loss.learns_scale else rows.glimpse()
         sample.loss, sample.outputs = loss.adapted(seen.y, seen.weights), loss.outputs(seen.y)
     return replace(sample, classes=census.classes, flat=census.flat, given_folds=len(census.folds))
