@@ -79,6 +79,7 @@ class Regularizer(ABC):
 
     minimizer: ClassVar[str]
     convex: ClassVar[bool] = True  # if not, `slack` is a distance from stationarity
+    swept: ClassVar[bool] = False  # if so, its minimizer gains nothing from a large Gram matrix
 
     @property
     @abstractmethod

@@ -33,6 +33,10 @@ class Concave(Penalty):
     def kind(self) -> str:
         return "concave"
 
+    @property
+    def ignores_scale(self) -> bool:
+        return True
+
     def bounded_value(self, regularizer: Regularizer, coef: Array) -> Array:
         raise ValueError(f"bound does not apply to {self.label}, whose shape moves with lam.")
 

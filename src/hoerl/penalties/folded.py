@@ -23,6 +23,7 @@ class Folded(Grouped):
 
     minimizer: ClassVar[str] = "concave:ConcaveMinimizer"
     convex: ClassVar[bool] = False
+    swept: ClassVar[bool] = False
     _PER_GROUP: ClassVar[tuple[str, ...]] = ("strength", "knee", "end")
 
     def take(self, columns: Array) -> Self:

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from hoerl.core.arrays import EPS, Array
-from hoerl.core.jit import jit
 from hoerl.penalties.base import Layout, Penalty, Regularizer
 from hoerl.penalties.differences import chain_differences
 
@@ -113,11 +112,15 @@ class Contrasts(Regularizer):
 
     def differences(self, coef: Array) -> Array:
         """Return D @ coef, with zeros where nothing but rounding is left."""
-        return _differences(*self.rows, np.ascontiguousarray(coef).ravel())
+        from hoerl.penalties.contrast_loops import differences
+
+        return differences(*self.rows, np.ascontiguousarray(coef).ravel(), ROUNDING)
 
     def unmatched(self, descent: Array, multipliers: Array) -> Array:
         """Return descent - D' multipliers."""
-        return _subtract_rows(*self.rows, multipliers, descent.flatten())
+        from hoerl.penalties.contrast_loops import subtract_rows
+
+        return subtract_rows(*self.rows, multipliers, descent.flatten())
 
     def remember(self, lam: float, dual: Dual) -> None:
         """Keep the dual point of the latest fit at ``lam``."""
@@ -168,23 +171,3 @@ class Contrasts(Regularizer):
         if len(features) == self.matrix.shape[1]:  # else the rows, and their multipliers, differ
             taken.duals = self.duals
         return taken
-
-
-@jit
-def _differences(indptr: Array, indices: Array, data: Array, coef: Array) -> Array:
-    differences = np.empty(len(indptr) - 1)
-    for row in range(len(differences)):
-        total = size = 0.0
-        for entry in range(indptr[row], indptr[row + 1]):
-            term = data[entry] * coef[indices[entry]]
-            total, size = total + term, size + abs(term)
-        differences[row] = 0.0 if abs(total) <= ROUNDING * size else total
-    return differences
-
-
-@jit
-def _subtract_rows(indptr: Array, indices: Array, data: Array, shares: Array, out: Array) -> Array:
-    for row in range(len(shares)):
-        for entry in range(indptr[row], indptr[row + 1]):
-            out[indices[entry]] -= shares[row] * data[entry]
-    return out

@@ -1,5 +1,6 @@
 """Sums of the norms of groups of coefficients, in any order and of any size."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -34,6 +35,7 @@ class Grouped(Regularizer):
     l2: Array
 
     minimizer: ClassVar[str] = "groups.minimizer:GroupMinimizer"
+    swept: ClassVar[bool] = True
     _PER_GROUP: ClassVar[tuple[str, ...]] = ("strength",)
 
     @cached_property
@@ -48,8 +50,10 @@ class Grouped(Regularizer):
 
     def totals(self, values: Array) -> Array:
         """Sum the last axis, of length p, within groups."""
-        order, starts = self.members
-        return np.add.reduceat(values[..., order], starts[:-1], axis=-1) if len(order) else values
+        stack = np.ascontiguousarray(values).reshape(math.prod(values.shape[:-1]), len(self.group))
+        totals = np.zeros((*values.shape[:-1], len(self.strength)))
+        _add_up(stack, self.group, totals.reshape(len(stack), len(self.strength)))
+        return totals
 
     def norms(self, coef: Array) -> Array:
         """Return the norm of each group of (..., p, K) coefficients."""
@@ -78,18 +82,20 @@ class Grouped(Regularizer):
     def slack(
         self, coef: Array, descent: Array, lams: Array, reach: Array, null: float
     ) -> tuple[Array, Array]:
-        lam, squares = lams[:, None], row_products(descent, descent)
+        lam = lams[:, None]
         threshold, ridge = lam * self.strength, lam * self.l2[self.members[0][self.members[1][:-1]]]
         reach = np.sqrt(self.totals(reach**2))
         firm = (ridge == 0) & (threshold * reach > NEGLIGIBLE * null)
         highest = np.where(firm, self._levels(descent), 0).max(axis=1, initial=0)
         shrink = np.divide(lams, highest, out=np.ones(len(lams)), where=highest > lams)
-
-        pull = np.maximum(shrink[:, None] * np.sqrt(squares) - lam * self.l1, 0)
-        excess = np.maximum(np.sqrt(self.totals(pull**2)) - threshold, 0) * ~firm
-        move = np.divide(excess, 2 * ridge, out=2 * self.norms(coef) + reach, where=ridge > 0)
-        paired = shrink * np.einsum("lpk,lpk->l", coef, descent)
-        return shrink, np.maximum(self.value(coef, lams) - paired + (excess * move).sum(axis=1), 0)
+        slack = self.value(coef, lams) - shrink * np.einsum("lpk,lpk->l", coef, descent)
+        if not firm.all():
+            pull = shrink[:, None] * np.sqrt(row_products(descent, descent)) - lam * self.l1
+            excess = np.sqrt(self.totals(np.maximum(pull, 0) ** 2)) - threshold
+            excess = np.maximum(excess, 0) * ~firm
+            move = np.divide(excess, 2 * ridge, out=2 * self.norms(coef) + reach, where=ridge > 0)
+            slack += (excess * move).sum(axis=1)
+        return shrink, np.maximum(slack, 0)
 
     def take(self, columns: Array) -> Self:
         kept, group = np.unique(self.group[columns], return_inverse=True)
@@ -129,6 +135,13 @@ def _kept(norms: Array, threshold: Array) -> Array:
     """Return the share of each norm that soft thresholding leaves."""
     whole = np.broadcast_to(threshold == 0, norms.shape).astype(np.float64)
     return np.divide(norms - threshold, norms, out=whole, where=norms > threshold)
+
+
+@jit
+def _add_up(values: Array, group: Array, totals: Array) -> None:
+    for i in range(len(values)):
+        for j in range(len(group)):
+            totals[i, group[j]] += values[i, j]
 
 
 @jit

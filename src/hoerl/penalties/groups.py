@@ -46,6 +46,10 @@ class GroupLasso(Penalty, name="group_lasso"):
     def kind(self) -> str:
         return "group"
 
+    @property
+    def ignores_scale(self) -> bool:
+        return True
+
     def regularizer(self, layout: Layout, scale: Array) -> Regularizer:
         from hoerl.penalties.grouped import Grouped
 
