@@ -1,11 +1,16 @@
 """Kernel ridge regression, exact and on landmarks."""
 
-import numpy as np
+import time
 
-from benchmarks.clock import timed
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from benchmarks.clock import laps, timed
 from benchmarks.job import Job, hoerl_call, python_peer
 from benchmarks.quality import held_out_error
 from benchmarks.targets import CERTIFIED, at_most, faster, no_worse
+
+ALPHAS = np.geomspace(1e-6, 1e3, 100)
 
 
 def friedman(rng, n, p):
@@ -25,7 +30,25 @@ def regression(n, p, bandwidth):
 
 
 def error_and_gap(data, output):
-    return held_out_error(data, output) | ({"gap": output["gap"]} if "gap" in output else {})
+    own = {name: output[name] for name in ("gap", "growth") if name in output}
+    return held_out_error(data, output) | own
+
+
+def against_exact(data, output):
+    """Add the ratio to the least test error of exact kernel ridge at any of himalaya's values.
+
+    himalaya's own choice is one of those fits, so this compares errors even if it is stopped.
+    """
+    centre, spread = data["X"].mean(axis=0), data["X"].std(axis=0) * data["bandwidth"]
+    X, X_test = ((data[name] - centre) / spread for name in ("X", "X_test"))
+    gram, new = (np.exp(-cdist(rows, X, "sqeuclidean") / 2) for rows in (X, X_test))
+    means, y = gram.mean(axis=0), data["y"]
+    values, vectors = np.linalg.eigh(gram - means - means[:, None] + means.mean())
+    dual = vectors @ (((y - y.mean()) @ vectors)[:, None] / (values[:, None] + ALPHAS))
+    fits = y.mean() + (new - means) @ (dual - dual.mean(axis=0))
+    least = np.mean((fits - data["y_test"][:, None]) ** 2, axis=0).min()
+    figures = error_and_gap(data, output)
+    return figures | {"error / least": figures["test error"] / least}
 
 
 def hoerl_ridge(X, y, X_test, bandwidth, rank="auto"):
@@ -41,13 +64,23 @@ def hoerl_defaults(X, y, X_test):
     return hoerl_ridge(X, y, X_test, bandwidth=None)
 
 
+def hoerl_growing(X, y, X_test):
+    """Also fit a tenth of the rows. The time for each row grows by the factor `growth`."""
+    from hoerl import Regressor
+
+    start = time.perf_counter()
+    Regressor(kernel="gaussian").fit(X[: len(X) // 10], y[: len(X) // 10])
+    tenth = time.perf_counter() - start
+    return hoerl_defaults(X, y, X_test) | {"growth": laps[-1]["seconds"] / tenth / 10}
+
+
 def himalaya(X, y, X_test, bandwidth):
     from himalaya.kernel_ridge import KernelRidgeCV
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
     options = {"kernel": "rbf", "kernel_params": {"gamma": 1 / (2 * bandwidth**2)}}
-    ridge = KernelRidgeCV(np.geomspace(1e-6, 1e3, 100), fit_intercept=True, warn=False, **options)
+    ridge = KernelRidgeCV(ALPHAS, fit_intercept=True, warn=False, **options)
     with timed():
         model = make_pipeline(StandardScaler(), ridge).fit(X, y)
     return {"prediction": model.predict(X_test)}
@@ -71,16 +104,16 @@ def nystroem_ridge(X, y, X_test, bandwidth, rank):
     return {"prediction": model.predict(X_test)}
 
 
-def large_job(name, rows, rank):
+def large_job(name, rows, rank, call=hoerl_defaults, more=()):
     """hoerl tunes the bandwidth and the rank too; the peer is given good values of both."""
     return Job(
         name=name,
         title=f"Kernel ridge, tuned, {rows:,} x 10",
         data=regression(rows, 10, bandwidth=6.0),
-        hoerl=hoerl_call(hoerl_defaults),
+        hoerl=hoerl_call(call),
         peers=[python_peer(f"Nystroem({rank}) + RidgeCV", nystroem_ridge, rank=rank)],
         quality=error_and_gap,
-        targets=[faster(2), CERTIFIED, no_worse("test error"), at_most("peak MB", 2000)],
+        targets=[faster(2), CERTIFIED, no_worse("test error"), at_most("peak MB", 2000), *more],
     )
 
 
@@ -91,10 +124,10 @@ JOBS = [
         data=regression(4_000, 8, bandwidth=4.0),
         hoerl=hoerl_call(hoerl_ridge),
         peers=[python_peer("himalaya", himalaya)],
-        quality=error_and_gap,
-        targets=[faster(10), CERTIFIED, no_worse("test error")],
-        limit=150,
+        quality=against_exact,
+        targets=[faster(10), CERTIFIED, at_most("error / least", 1.01)],
+        limit=100,
     ),
     large_job("kernel-ridge-large", 100_000, rank=1000),
-    large_job("kernel-ridge-million", 1_000_000, rank=500),
+    large_job("kernel-ridge-million", 1_000_000, 500, hoerl_growing, [at_most("growth", 1)]),
 ]

@@ -48,9 +48,9 @@ class GramRoute(Route):
             return KinkedMachine
         gram = problem.rows.whole().design.grams.whole
         if self.direct and problem.loss.kind == "quadratic" and not _has_low_rank(gram):
-            from hoerl.solvers.gram.ridge import CholeskyMachine, SpectralMachine
+            from hoerl.solvers.gram.ridge import CholeskyMachine, TridiagonalMachine
 
-            return CholeskyMachine if self.tuning == "fixed" else SpectralMachine
+            return CholeskyMachine if self.tuning == "fixed" else TridiagonalMachine
         if self.direct and problem.loss.kind == "smooth" and self.tuning == "cv":
             return partial(FeatureMachine if _has_low_rank(gram) else _smooth, start=super().start)
         return partial(FeatureMachine, start=super().start)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -10,8 +11,8 @@ from hoerl.core.arrays import Array, row_blocks
 from hoerl.core.waiting import interruptibly
 from hoerl.design.rows import Block
 from hoerl.solvers.gram.machine import GramSolution, Machine
+from hoerl.solvers.gram.tridiagonal import Tridiagonal
 from hoerl.solvers.problem import Problem, Solution, relative, shrinking_grid
-from hoerl.solvers.spectrum import Spectrum
 
 
 class RidgeMachine(Machine):
@@ -65,40 +66,46 @@ class RidgeMachine(Machine):
         return GramSolution(lams, np.arange(n), coef, intercept, loss, objective, gap, df, f)
 
 
-class SpectralMachine(RidgeMachine):
-    """One eigendecomposition gives every ``lam``, with exact leave-one-out."""
+class TridiagonalMachine(RidgeMachine):
+    """One reduction to a tridiagonal matrix gives every ``lam``, with exact leave-one-out."""
 
-    name = "eigen"
-    spectrum: Spectrum = None  # type: ignore[assignment]
+    name = "tridiagonal"
+    form: Tridiagonal = None  # type: ignore[assignment]
 
-    def _decomposed(self, gram: Array) -> Spectrum:
-        if self.spectrum is None:
-            values, vectors = interruptibly(np.linalg.eigh, self.matrix(gram))
-            vectors = self.project(vectors)  # the constant mixes with any other null direction
-            ones = np.ones(len(values))
-            self.spectrum = Spectrum(vectors, values.clip(0), ones, vectors.T @ self.target)
-        return self.spectrum
+    def _reduced(self, gram: Array) -> Tridiagonal:
+        if self.form is None:
+            self.form = interruptibly(Tridiagonal, self.matrix(gram))
+        return self.form
 
     def grid(self, gram: Array) -> Array:
-        values = self._decomposed(gram).values
+        values = self._reduced(gram).values
         return shrinking_grid(
             values[-1], values[min(int(self.problem.fit_intercept), len(values) - 1)]
         )
 
     def multipliers(self, gram: Array, lams: Array) -> tuple[Array, Array]:
-        spectrum = self._decomposed(gram)
-        return spectrum.solve(lams), spectrum.filters(lams) @ spectrum.values
+        form = self._reduced(gram)
+        shares = form.values / (form.values + np.maximum(lams, form.least_lam)[:, None])
+        return form.solve(lams, self.target), shares.sum(axis=1)
+
+    @cached_property
+    def basis(self) -> Array:
+        """Q, less what the intercept explains of each column."""
+        basis = interruptibly(lambda _: self.form.basis(), self.form.mirrors)
+        for columns in row_blocks(len(basis), len(basis), least=16):
+            basis[:, columns] = self.project(basis[:, columns])
+        return basis
 
     def leave_one_out(self, solution: Solution) -> Callable[[Block], Array]:
-        inverse = self.spectrum.filters(solution.lam) @ (self.spectrum.vectors**2).T
+        inverse = self.form.forms(solution.lam, self.basis)
         residual = solution.coef / (self.weights * inverse.clip(1e-300))[..., None]
         return lambda block: block.y - residual[:, block.design.positions]
 
     def log_determinant(self, lams: Array) -> tuple[Array, int]:
-        return np.log1p(self.spectrum.values / lams[:, None]).sum(axis=1), 0
+        return np.log1p(self.form.values / lams[:, None]).sum(axis=1), 0
 
 
-class CholeskyMachine(SpectralMachine):
+class CholeskyMachine(TridiagonalMachine):
     """A single ``lam`` needs only a Cholesky factor, unless rounding leaves none."""
 
     def multipliers(self, gram: Array, lams: Array) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from scipy import linalg
 
 from hoerl.core.arrays import EPS, Array
 from hoerl.core.parallel import checkpoint, thread_map
+from hoerl.core.routines import lapack
 from hoerl.losses.kinked import KinkedLoss
 from hoerl.solvers.kinked import dual_loops as loops
 from hoerl.solvers.kinked.kinks import Kinks
@@ -178,6 +179,7 @@ class DualFit:
         residual, coef, low, high = state
         block, factor = np.empty((len(coef), len(coef)), np.float32), 1 / self.size
         loops.gather(self.gram, rows, factor, block)
+        block[len(rows) :] = block[:, len(rows) :] = 0.0
         residual, threshold = factor * residual, factor * threshold / 2
         steps = min(_PAIRS_PER_ROW * len(rows), 2**28 // len(rows))
         steps = loops.exchange_pairs(block, residual, coef, low, high, threshold, steps)
@@ -187,11 +189,12 @@ class DualFit:
     def _walk_faces(self, rows: Array, inside: Array, excess: Array, threshold: float) -> None:
         if self.constant or not len(self.kept):
             self.face = inside if len(inside) else self.face
-        size, block, coef = len(self.face), _block(self.gram, rows), self.coef[rows]
+        size, block, coef = len(self.face), np.empty((len(rows), len(rows))), self.coef[rows]
+        loops.gather(self.gram, rows, 1.0, block)
         face = np.zeros(len(rows) + 1, dtype=np.int64)
         face[:size] = np.searchsorted(rows, self.face)
         room = min(len(rows), size + size // 2 + 200)
-        factor, jitter = _factorize(_block(block, face[:size]), room, self.size)
+        factor, jitter = _factorize(block, face[:size], room, self.size)
         low, high, free = self.box.low[rows], self.box.high[rows], self.free[rows].T.copy()
         steps = min(4 * len(rows) + 20, 20 + 2**30 // (room * len(rows)))
         size = loops.walk_faces(
@@ -219,18 +222,12 @@ def _independent(matrix: Array) -> Array:
     return np.sort(order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-10)])
 
 
-def _block(gram: Array, rows: Array) -> Array:
-    return loops.gather(gram, rows, 1.0, np.empty((len(rows), len(rows))))
-
-
-def _factorize(block: Array, room: int, size: float) -> tuple[Array, float]:
-    """Return the upper Cholesky factor, with room to grow, and the jitter that it needed."""
-    factor, m, jitter = np.empty((room, room)), len(block), 1e-13 * size
+def _factorize(gram: Array, face: Array, room: int, size: float) -> tuple[Array, float]:
+    """Return the face's upper Cholesky factor, with room to grow, and the jitter that it needed."""
+    factor, m, jitter = np.empty((room, room)), len(face), 1e-13 * size
     while True:
-        block.flat[:: m + 1] += jitter
-        try:
-            factor[:m, :m] = np.linalg.cholesky(block).T
-        except np.linalg.LinAlgError:
-            jitter *= 100
-        else:
+        loops.gather(gram, face, 1.0, factor)
+        factor[np.diag_indices(m)] += jitter
+        if not lapack("dpotrf", "L", m, factor.T):
             return factor, jitter
+        jitter *= 100

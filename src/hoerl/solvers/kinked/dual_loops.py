@@ -11,8 +11,8 @@ from hoerl.core.jit import jit
 
 
 @jit
-def gather(gram: Array, index: Array, factor: float, block: Array) -> Array:
-    """Fill ``block`` with ``factor`` times that of ``gram`` at ``index``, padded with zeros."""
+def gather(gram: Array, index: Array, factor: float, block: Array) -> None:
+    """Fill the first corner of ``block`` with ``factor`` times that of ``gram`` at ``index``."""
     places = index.view(np.uint64)  # which spares each read the test for a negative index
     m, whole = len(index), len(index) // 4 * 4
     # Reading is bound by the latency of memory: so read one triangle, and four rows at a time.
@@ -24,10 +24,9 @@ def gather(gram: Array, index: Array, factor: float, block: Array) -> Array:
             block[a + 1, b] = block[b, a + 1] = factor * gram[j, column]
             block[a + 2, b] = block[b, a + 2] = factor * gram[k, column]
             block[a + 3, b] = block[b, a + 3] = factor * gram[l, column]
-    for a in range(whole, len(block)):
+    for a in range(whole, m):
         for b in range(a + 1):
-            block[a, b] = block[b, a] = factor * gram[places[a], places[b]] if a < m else 0.0
-    return block
+            block[a, b] = block[b, a] = factor * gram[places[a], places[b]]
 
 
 @jit
