@@ -128,8 +128,7 @@ def test_booleans_are_zeros_and_ones(model):
     assert_close(values(model.fit(flags, y), flags), values(model.fit(1.0 * flags, y), 1.0 * flags))
 
 
-# The selection of terms sets its number of knots by the number of rows.
-@models(lambda model: not model.option("kernel") or model.option("penalty") == "ridge")
+@every
 def test_weights_drop_and_repeat_rows(model):
     model, (X, y) = model.counting, model.data()
     counts = np.arange(len(X)) % 4

@@ -33,7 +33,7 @@ from hoerl.tuning.tune import Tuned, tune
 
 _SMOOTH_DF = 4  # the curves of a spline, besides its line, that cost about as little as the line
 _LANDMARKS = {True: 4000, False: 1000}  # in all, by whether lam is fixed
-_LEAST_LANDMARKS = 32
+_LEAST_LANDMARKS, _LEAST_KNOTS = 32, 12
 _MOST_WIDTH_STEPS = 4
 _STORED_FEATURES = 2**25  # 256 MB; more are computed again in each pass
 
@@ -69,7 +69,7 @@ def fit_terms(sample: Sample, settings: Settings) -> TermFit:
     settings = replace(settings, random_state=seed_of(settings.random_state))
     options = settings.standardize, settings.fit_intercept, settings.random_state
     plan = Plan.of(settings.kernel, sample.rows, sample.columns, *options)
-    _resize(plan, sample.rows.shape[0], settings.fixed)
+    _resize(plan, settings.fixed)
     if settings.tuned and any(axis.width for axis in plan.axes):
         features, tuned = _search_width(plan, sample, settings)
         if not settings.fixed and settings.tuning != "pivotal":
@@ -94,15 +94,15 @@ def _check(settings: Settings) -> None:
         )
 
 
-def _resize(plan: Plan, rows: int, fixed: bool) -> None:
+def _resize(plan: Plan, fixed: bool) -> None:
     """Size each lone spline and kernel. The penalty, not the basis, is what limits the fit."""
     lone = [term.axes[0] for term in plan.terms if len(term.axes) == 1]
     general = [axis for axis in lone if isinstance(axis, KernelAxis)]
     for axis in lone:
         if isinstance(axis, KernelAxis):
             axis.resize(max(_LANDMARKS[fixed] // len(general), _LEAST_LANDMARKS))
-        else:
-            axis.resize(4 * rows**0.2)
+        else:  # by distinct values, so that a repeated row is the same as a weight
+            axis.resize(max(4 * axis.most**0.2, _LEAST_KNOTS))
 
 
 def _untuned(settings: Settings) -> Settings:
