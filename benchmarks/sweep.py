@@ -147,7 +147,8 @@ def sweep(model, sizes, headings, clock, folder):
     for heading, call in zip(HEADINGS, warm_up, strict=True):
         if call and heading in headings:
             call()
-    for rows in [100, model.rows, 10 * model.rows][:sizes]:
+    counts = {"small": 100, "usual": model.rows, "large": 10 * model.rows}
+    for rows in (counts[size] for size in sizes):
         estimator, work = calls(model, rows, folder)
         with warnings.catch_warnings(record=True) as said:
             cells = [
@@ -163,7 +164,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
     add = parser.add_argument
     add("patterns", nargs="*", default=["*"], metavar="MODEL", help="such as 'poisson-*'")
-    add("--sizes", type=int, choices=(1, 2, 3), default=3, help="how many, from the smallest")
+    add("--sizes", type=lambda text: text.split(","), default="small,usual,large")
     add("--python", action="store_true", help="leave out the commands")
     add("--cpu", action="store_true", help="count CPU seconds, for a busy machine")
     options = parser.parse_args()

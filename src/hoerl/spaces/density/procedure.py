@@ -26,6 +26,7 @@ from hoerl.tuning.settings import Settings
 
 _FITTING_ERROR, _MASS_ERROR = 1e-7, 1e-6  # of the quadrature, before its correction
 _CROWDED = 0.6  # degrees of freedom for each function of a part, beyond which its basis grows
+_POINTS_PER_GAIN = 2**18  # a basis that was dear to integrate must have gained more to grow again
 _STRETCHES = 2.0 ** np.arange(1, -7, -1)  # of the usual bandwidth
 _MULTIPLES = 10 ** (np.arange(8, -3, -1) / 4)  # of the best lam, which make up the path
 
@@ -47,9 +48,10 @@ class Candidate:
         sizes = np.bincount(self.features.part + 1, minlength=len(self.point.lams) + 1)[1:]
         return self.point.freedom > _CROWDED * sizes
 
-    def beats(self, other: "Candidate") -> bool:
+    def beats(self, other: "Candidate", by: float = 0.05) -> bool:
+        """Say whether the held-out log-likelihood of all the rows is higher ``by`` some margin."""
         gain = (other.point.score - self.point.score) * self.criterion.evidence.rows
-        return self.point.sound and gain > 0.05
+        return self.point.sound and gain > by
 
 
 Search = Generator[Features, Evidence, Candidate]  # it asks for the evidence on some features
@@ -159,7 +161,9 @@ def _search(layout: Layout, settings: Settings) -> Search:
         trial = _tuned(quadrature, (yield quadrature.features), settings, best.point.lams)
         if not (settings.fixed or trial.beats(best)):
             break
-        best = trial
+        best, before = trial, best
+        if not (settings.fixed or best.beats(before, quadrature.points / _POINTS_PER_GAIN)):
+            break
     return best
 
 
