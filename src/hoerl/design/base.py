@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from hoerl.core import symmetric
 from hoerl.core.arrays import Array, row_blocks
 from hoerl.core.parallel import checkpoint, thread_map
 from hoerl.design.moments import Moments
@@ -77,39 +78,59 @@ class Design(ABC):
         count = self.shape[0] if rows is None else len(rows)
         if count == 0:
             return Moments(0, 0.0, np.zeros(width), np.zeros(width if diagonal else (0, 0)))
-        blocks = row_blocks(count, width, least=32 if diagonal else 1024)
+        # A block of a quarter of the usual size stays in the core's own cache.
+        blocks = row_blocks(count, 4 * width, self._least_rows(count) if diagonal else 384)
         pieces = blocks if rows is None else [rows[block] for block in blocks]
-        # A lane holds a Gram matrix of its own, which only pays on tall data.
-        lanes = self._lanes(pieces) if diagonal or count > 32 * width else [pieces]
+        # A lane holds a Gram matrix of its own, so many only pay on tall data.
+        many = diagonal or count > 200 * width or len(pieces) < 2
+        lanes = self._lanes(pieces) if many else [pieces[::2], pieces[1::2]]
         work = count * width * (8 if diagonal else width)
         parts = thread_map(lambda lane: self._moments(y, weights, lane, diagonal), lanes, work)
         return Moments.pooled(parts)
 
     def _moments(self, y: Array, weights: Array, pieces: list, diagonal: bool) -> Moments:
         p, width = self.shape[1], self.shape[1] + y.shape[1]
-        count, weight, origin = 0, 0.0, None
-        sums, raw = np.zeros(width), None
+        # Measuring from a real row keeps the digits, and makes constant columns exactly 0.
+        first = pieces[0]
+        heaviest = int(positions(first)[weights[first].argmax()])
+        origin = np.append(self.rows(slice(heaviest, heaviest + 1)).dense(), y[heaviest])
+        count, weight, totals = 0, 0.0, np.zeros((2, width))
+        raw = totals[1] if diagonal else np.zeros((width, width))
         for piece in pieces:
             checkpoint()
-            X, target, w = self.rows(piece).dense(), y[piece], weights[piece]
-            if origin is None:
-                # Measuring from a real row keeps the digits, and makes constant columns exactly 0.
-                heaviest = w.argmax()
-                origin = np.concatenate([X[heaviest], target[heaviest]])
-                order = "F" if X.strides[0] < X.strides[1] else "C"
-                buffer = np.empty((len(w), width), order=order)  # type: ignore[call-overload]
-            part = buffer[: len(w)]
-            np.subtract(X, origin[:p], out=part[:, :p])
-            np.subtract(target, origin[p:], out=part[:, p:])
-            sums += w @ part
-            if (w != 1).any():
-                part *= np.sqrt(w)[:, None]
-            product = np.einsum("ij,ij->j", part, part) if diagonal else part.T @ part
-            raw = product if raw is None else np.add(raw, product, out=raw)
+            w, target = weights[piece], y[piece] - origin[p:]
             count, weight = count + len(w), weight + float(w.sum())
-        assert origin is not None
-        assert raw is not None
-        return Moments.about(origin, count, weight, sums, raw)
+            totals[:, p:] += w @ target, w @ target**2
+            if diagonal:
+                self._add_powers(piece, origin[:p], w, totals)
+                continue
+            roots = np.sqrt(w)
+            part = self._shifted(piece, origin[:p], roots, width)
+            np.multiply(target, roots[:, None], out=part[:, p:])
+            totals[0, :p] += roots @ part[:, :p]
+            symmetric.add_products(part, raw)
+        if not diagonal:
+            symmetric.mirror(raw)
+        return Moments.about(origin, count, weight, totals[0], raw)
+
+    def _shifted(self, rows: Array | slice, origin: Array, roots: Array, width: int) -> Array:
+        """Return a new array of some ``width`` that starts with (X[rows] - origin) * roots."""
+        X = self.rows(rows).dense()
+        part = np.empty_like(X, shape=(len(X), width))
+        np.subtract(X, origin, out=part[:, : len(origin)])
+        if (roots != 1).any():
+            part[:, : len(origin)] *= roots[:, None]
+        return part
+
+    def _least_rows(self, count: int) -> int:
+        """Return how many out of ``count`` rows ``_add_powers`` should get at once."""
+        return 32
+
+    def _add_powers(self, rows: Array | slice, origin: Array, w: Array, totals: Array) -> None:
+        """Add the weighted sums of X[rows] - origin, and of its squares, to the two ``totals``."""
+        part = self.rows(rows).dense() - origin
+        totals[0, : len(origin)] += w @ part
+        totals[1, : len(origin)] += w @ np.square(part, out=part)
 
     def _blocks(self) -> list[slice]:
         return row_blocks(*self.shape, least=16)
@@ -120,3 +141,10 @@ class Design(ABC):
     @staticmethod
     def _lanes(pieces: list) -> list[list]:
         return [pieces[lane::_LANES] for lane in range(min(_LANES, len(pieces)))]
+
+
+def positions(rows: Array | slice) -> Array:
+    """Return the numbers of the rows in a piece, unsigned so that loops need not test them."""
+    if isinstance(rows, slice):
+        return np.arange(rows.start, rows.stop, dtype=np.uint64)
+    return rows.astype(np.uint64)

@@ -1,11 +1,17 @@
 """A design held as an array."""
 
+from functools import cached_property
+from itertools import pairwise
+
 import numpy as np
 
 from hoerl.core.arrays import BLOCK_BYTES, Array
-from hoerl.design.base import Design
+from hoerl.core.parallel import thread_count, thread_map
+from hoerl.design.base import Design, positions
 
 _SMALL_PRODUCT = 10**6  # multiplications
+_FEW = 28  # vectors, for which BLAS spends as long on copying X as on multiplying it
+_STRIP = 4096  # columns
 
 
 class DenseDesign(Design):
@@ -22,7 +28,14 @@ class DenseDesign(Design):
     def _fits_blas(self) -> bool:
         return self.matrix.dtype == np.float64 and self.matrix.flags.forc
 
+    @property
+    def _is_large(self) -> bool:
+        """Whether compiled loops, which spare a copy, repay the time that it takes to load them."""
+        return self.matrix.nbytes > BLOCK_BYTES and self.matrix.flags.forc
+
     def rows(self, index: Array | slice) -> "DenseDesign":
+        if not isinstance(index, slice) and self.shape[1] > max(self.shape[0], _STRIP):
+            return _LongRows(self.matrix, np.arange(self.shape[0])[index])
         return DenseDesign(_select(self.matrix, index))
 
     def take(self, columns: Array | slice) -> "DenseDesign":
@@ -34,30 +47,108 @@ class DenseDesign(Design):
     def times(self, coef: Array) -> Array:
         if not self._fits_blas:
             return super().times(coef)
-        if (slabs := self._slabs(coef.shape[1])) is None:
-            return self.matrix @ coef
-        done, product = slabs[..., 0].size, np.empty((len(self.matrix), coef.shape[1]))
-        np.matmul(slabs, np.ascontiguousarray(coef), product[:done].reshape(*slabs.shape[:2], -1))
-        product[done:] = self.matrix[done:] @ coef
-        return product
+        return times_few(self.matrix, coef)
 
     def transpose_times(self, values: Array) -> Array:
+        n, p = self.shape
+        if self._is_large and 1 < values.shape[1] <= _FEW and p >= max(n // 4, 512):
+            return self._by_strips(values)
         if not self._fits_blas:
             return super().transpose_times(values)
-        if (slabs := self._slabs(values.shape[1])) is None:
+        slabs = _slabs(self.matrix, values.shape[1], least=64)
+        if slabs is None or self.matrix.nbytes > 2 * BLOCK_BYTES:
             return (values.T @ self.matrix).T
         done = slabs[..., 0].size
         parts = values[:done].reshape(*slabs.shape[:2], -1).transpose(0, 2, 1) @ slabs
         return (parts.sum(axis=0) + values[done:].T @ self.matrix[done:]).T
 
-    def _slabs(self, vectors: int) -> Array | None:
-        """Cut a block that is in cache into products so small that BLAS does not copy it first."""
-        n, p = self.shape
-        height = _SMALL_PRODUCT // max(p * vectors, 1)
-        if vectors < 2 or not 64 <= height < n or self.matrix.nbytes > 2 * BLOCK_BYTES:
-            return None
-        count = -(-n // height)
-        return self.matrix[: n - n % count].reshape(count, -1, p)
+    def _by_strips(self, values: Array) -> Array:
+        """Return X' @ values for a few vectors, reading X once and in place."""
+        (n, p), vectors, work = self.shape, values.shape[1], self._work(values)
+        if not self.matrix.flags.c_contiguous:
+            return DenseDesign(self.matrix.T).times(values)
+        from hoerl.design.dense_loops import add_combinations
+
+        shares = np.zeros((vectors + vectors % 2, n + 7))
+        shares[:vectors, :n], total = values.T, np.zeros((len(shares), p))
+        edges = np.linspace(0, p, 3 + p // (2 * _STRIP) * 2).astype(int)
+        strips = pairwise(edges.tolist())
+        thread_map(lambda ends: add_combinations(self.matrix, shares, *ends, total), strips, work)
+        return total[:vectors].T
+
+    def _shifted(self, rows: Array | slice, origin: Array, roots: Array, width: int) -> Array:
+        if not self._is_large:
+            return super()._shifted(rows, origin, roots, width)
+        from hoerl.design.dense_loops import shift_columns, shift_rows
+
+        part = np.empty_like(self.matrix, np.float64, shape=(len(roots), width))
+        if self.matrix.flags.c_contiguous:
+            shift_rows(self.matrix, positions(rows), origin, roots, part)
+        else:
+            adjacent = isinstance(rows, slice)
+            shift_columns(self.matrix.T, positions(rows), adjacent, origin, roots, part.T)
+        return part
+
+    def _least_rows(self, count: int) -> int:
+        return min(max(32, -(-count // 2)), 2**14) if self._is_large else 32  # none is copied
+
+    def _add_powers(self, rows: Array | slice, origin: Array, w: Array, totals: Array) -> None:
+        if not self._is_large:
+            return super()._add_powers(rows, origin, w, totals)
+        from hoerl.design.dense_loops import add_columns, add_rows
+
+        w = np.array(w, dtype=np.float64)
+        if self.matrix.flags.c_contiguous:
+            return add_rows(self.matrix, positions(rows), origin, w, totals)
+        return add_columns(self.matrix.T, positions(rows), origin, w, totals)
+
+
+class _LongRows(DenseDesign):
+    """Rows of a wide array. Often only a few columns are wanted, so they are gathered late."""
+
+    def __init__(self, whole: Array, index: Array) -> None:
+        self.whole, self.index = whole, index
+
+    @cached_property
+    def matrix(self) -> Array:  # type: ignore[override]
+        return _select(self.whole, self.index)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.index), self.whole.shape[1]
+
+    def take(self, columns: Array | slice) -> DenseDesign:
+        if isinstance(columns, slice):
+            return DenseDesign(self.whole[self.index, columns])
+        return DenseDesign(self.whole[np.ix_(self.index, columns)])
+
+    def __reduce__(self) -> tuple:
+        return DenseDesign, (self.matrix,)
+
+
+def times_few(matrix: Array, vectors: Array) -> Array:
+    """Return matrix @ vectors, which are of one type, without a copy where the vectors are few."""
+    count, in_cache = vectors.shape[1], matrix.nbytes <= 2 * BLOCK_BYTES
+    streams = matrix.flags.c_contiguous and count <= _FEW
+    slabs = _slabs(matrix, count, least=8 if streams else 64) if streams or in_cache else None
+    if slabs is None:
+        return matrix @ vectors
+    done, product = slabs[..., 0].size, np.empty((len(matrix), count), matrix.dtype)
+    vectors, parts = np.ascontiguousarray(vectors), product[:done].reshape(*slabs.shape[:2], -1)
+    step = -(-len(slabs) // thread_count())
+    shares = [slice(first, first + step) for first in range(0, len(slabs), step)]
+    thread_map(lambda s: np.matmul(slabs[s], vectors, parts[s]), shares, matrix.size * count)
+    product[done:] = matrix[done:] @ vectors
+    return product
+
+
+def _slabs(matrix: Array, vectors: int, least: int) -> Array | None:
+    """Cut rows into products so small that BLAS does not copy them first. A few are left over."""
+    n, p = matrix.shape
+    height = _SMALL_PRODUCT // max(p * vectors, 1) // 8 * 8
+    if vectors < 2 or not least <= height < n:
+        return None
+    return matrix[: n - n % height].reshape(-1, height, p)
 
 
 def _select(matrix: Array, rows: Array | slice) -> Array:

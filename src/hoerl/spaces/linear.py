@@ -104,11 +104,13 @@ class LinearBasis(Basis, tag="basis.linear"):
 
 def _far_columns(block: Block) -> dict[int, float]:
     table = block.design
-    low, high = table.values.min(axis=0), table.values.max(axis=0)
-    if sparse.issparse(table.values):
-        low, high = low.toarray().ravel(), high.toarray().ravel()
+    first, last = design_of(table.values[[0, -1]]).dense()
+    maybe = np.flatnonzero(np.abs(first) > _FAR / 2 * np.abs(first - last))
+    values = design_of(table.values[:, maybe]).dense()
+    low, high = values.min(axis=0), values.max(axis=0)
     far = np.abs(low) > _FAR * np.where(high > low, high - low, 1.0)
-    return {int(j): float(low[j]) for j in np.flatnonzero(far) if j not in table.columns.levels}
+    found = zip(maybe[far].tolist(), low[far].tolist(), strict=True)
+    return {j: origin for j, origin in found if j not in table.columns.levels}
 
 
 def _shifted(values: Any, positions: list[int], origins: Array) -> Any:

@@ -1,0 +1,73 @@
+"""Passes over a large array, in which BLAS or NumPy would copy each value before using it."""
+
+import numpy as np
+
+from hoerl.core.arrays import Array
+from hoerl.core.jit import jit
+
+
+@jit
+def add_combinations(matrix: Array, shares: Array, start: int, stop: int, total: Array) -> None:
+    """Add some columns of ``shares @ matrix``. Zeros pad the shares to pairs and to eights."""
+    last = len(matrix) - 1
+    for i in range(0, len(matrix), 8):
+        a, b, c = matrix[i], matrix[min(i + 1, last)], matrix[min(i + 2, last)]
+        d, e, f = matrix[min(i + 3, last)], matrix[min(i + 4, last)], matrix[min(i + 5, last)]
+        g, h = matrix[min(i + 6, last)], matrix[min(i + 7, last)]
+        for k in range(0, len(shares), 2):
+            s, t = shares[k, i:], shares[k + 1, i:]
+            first = s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7]
+            second = t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7]
+            for j in range(np.uint64(start), np.uint64(stop)):
+                x, u, v = (a[j], b[j], c[j], d[j], e[j], f[j], g[j], h[j]), 0.0, 0.0
+                for r in range(8):
+                    u += first[r] * x[r]
+                    v += second[r] * x[r]
+                total[k, j] += u
+                total[k + 1, j] += v
+
+
+@jit
+def shift_rows(matrix: Array, rows: Array, origin: Array, roots: Array, out: Array) -> None:
+    """Fill the first columns of ``out`` with (matrix[rows] - origin) * roots, row by row."""
+    for a in range(len(rows)):
+        source, target, root = matrix[rows[a]], out[a], roots[a]
+        for j in range(len(source)):
+            target[j] = (source[j] - origin[j]) * root
+
+
+@jit
+def shift_columns(
+    columns: Array, rows: Array, adjacent: bool, origin: Array, roots: Array, out: Array
+) -> None:
+    """The same between transposed arrays."""
+    for j in range(len(columns)):
+        source, target, center = columns[j], out[j], origin[j]
+        run = source[rows[0] :]
+        for a in range(len(rows)):
+            target[a] = ((run[a] if adjacent else source[rows[a]]) - center) * roots[a]
+
+
+@jit
+def add_rows(matrix: Array, rows: Array, origin: Array, weights: Array, totals: Array) -> None:
+    """Add the weighted sums of matrix[rows] - origin, and of its squares, to the two ``totals``."""
+    sums, squares = totals[0], totals[1]
+    for a in range(len(rows)):
+        source, weight = matrix[rows[a]], weights[a]
+        for j in range(len(source)):
+            value = source[j] - origin[j]
+            sums[j] += weight * value
+            squares[j] += weight * value * value
+
+
+@jit
+def add_columns(columns: Array, rows: Array, origin: Array, weights: Array, totals: Array) -> None:
+    """The same from the transposed matrix."""
+    for j in range(len(columns)):
+        source, center, total, squares = columns[j], origin[j], 0.0, 0.0
+        for a in range(len(rows)):
+            value = source[rows[a]] - center
+            total += weights[a] * value
+            squares += weights[a] * value * value
+        totals[0, j] += total
+        totals[1, j] += squares
