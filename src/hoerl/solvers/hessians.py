@@ -9,7 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from hoerl.core.arrays import Array
+from hoerl.core.jit import jit
 from hoerl.design.base import Design
+from hoerl.design.dense import times_few
 from hoerl.design.sparse import DENSE_ENOUGH, SparseDesign
 from hoerl.solvers.problem import Scaling
 
@@ -34,6 +36,16 @@ class Hessian(ABC):
     def block(self, index: Array) -> Array:
         """Return the square block of some features as a dense array."""
 
+    @cached_property
+    def rough(self) -> tuple[Array, Array]:
+        """A matrix A in single precision, and A' in C order.
+
+        H scaled to a unit diagonal is A if the two are the same array, and otherwise A A'.
+        """
+        unit = _units(self.diagonal)
+        gram = _single(self.block(np.arange(self.size)), unit, unit)
+        return gram, gram
+
 
 @dataclass
 class GramHessian(Hessian):
@@ -46,7 +58,7 @@ class GramHessian(Hessian):
         return self.matrix.diagonal().copy()
 
     def times(self, coef: Array) -> Array:
-        return self.matrix @ coef
+        return times_few(self.matrix, coef)
 
     def block(self, index: Array) -> Array:
         return self.matrix if len(index) == self.size else self.matrix[np.ix_(index, index)]
@@ -88,6 +100,11 @@ class ColumnHessian(Hessian):
     def times(self, coef: Array) -> Array:
         return self.features @ (self.features.T @ coef) - np.outer(self.shift, self.shift @ coef)
 
+    @cached_property
+    def rough(self) -> tuple[Array, Array]:
+        rows = _single(self.features, _units(self.diagonal), np.ones(self.features.shape[1]))
+        return rows, np.ascontiguousarray(rows.T)
+
     def block(self, index: Array | slice) -> Array:
         chosen, shift = self.features[index], self.shift[index]
         if sparse.issparse(chosen) and chosen.nnz > DENSE_ENOUGH * np.prod(chosen.shape):
@@ -95,6 +112,19 @@ class ColumnHessian(Hessian):
         gram = chosen @ chosen.T
         gram = gram.toarray(order="C") if sparse.issparse(gram) else gram
         return gram - np.outer(shift, shift) if shift.any() else gram
+
+
+def _units(diagonal: Array) -> Array:
+    return 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
+
+
+@jit
+def _single(matrix: Array, by_row: Array, by_column: Array) -> Array:
+    scaled = np.empty(matrix.shape, np.float32)
+    for i in range(len(by_row)):
+        for j in range(len(by_column)):
+            scaled[i, j] = matrix[i, j] * by_row[i] * by_column[j]
+    return scaled
 
 
 def prefers_gram(design: Design) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 
 from hoerl.core import progress
 from hoerl.core.arrays import Array
-from hoerl.core.parallel import thread_count, thread_map
+from hoerl.core.parallel import blas_threads, thread_count, thread_map
 from hoerl.solvers.problem import Problem, Solution
 from hoerl.solvers.screening import Screen
 
@@ -65,7 +65,8 @@ class _Walk:
         self.latest = self.restricted.fit(self.columns, lams, start)
         if not self.complete:
             residuals = self.restricted.residuals(self.latest)
-            self.screen = Screen(problem, residuals, lams, self.strictness)
+            with blas_threads(1):
+                self.screen = Screen(problem, residuals, lams, self.strictness)
 
     def find_top(self, last: bool) -> None:
         """Learn where the first feature enters, from a fit without any."""
@@ -160,4 +161,5 @@ class WorkingSets:
         vectors = sum(len(walk.screen.basis) for walk in walks if walk.screen)
         threads, most = thread_count(), max(16, self.design.shape[0] // 20)
         count = min(len(walks), threads * (1 + vectors // (threads * most)))
-        thread_map(check, [walks[first::count] for first in range(count)])
+        with blas_threads(1):  # its threads would go on spinning, in the way of the fits
+            thread_map(check, [walks[first::count] for first in range(count)])
