@@ -58,6 +58,18 @@ def abess_subsets(X, y, largest, threads):
     return {"support": np.array([LinearRegression(support_size=k).fit(X, y).coef_ for k in sizes])}
 
 
+def swap_job(name, n, p, r, active):
+    return Job(
+        name=name,
+        title=f"Subsets of 1 to 40 columns by swaps, {n:,} x {p:,}, AR({r})",
+        data=regression(n, p, r, active),
+        hoerl=hoerl_call(hoerl_subsets, method="swap"),
+        peers=[python_peer("abess", abess_subsets, threads=CORES)],
+        quality=subset_error,
+        targets=[faster(2), no_worse("residual error", 0)],
+    )
+
+
 def standardized(X, y):
     return (X - X.mean(0)) / column_scales(X), y - y.mean()
 
@@ -305,15 +317,8 @@ def image_job(side, peers, targets):
 JOBS = [
     exhaustive_job("exhaustive", "1,000 x 36, AR(0.5), 5 matter", regression(1000, 36, 0.5, 5)),
     exhaustive_job("half", "1,000 x 36, 18 matter", regression(1000, 36, 0.0, 18)),
-    Job(
-        name="subset-swap",
-        title="Subsets of 1 to 40 columns by swaps, 500 x 5,000, AR(0.7)",
-        data=regression(500, 5000, 0.7, 20),
-        hoerl=hoerl_call(hoerl_subsets, method="swap"),
-        peers=[python_peer("abess", abess_subsets, threads=CORES)],
-        quality=subset_error,
-        targets=[faster(2), no_worse("residual error", 0)],
-    ),
+    swap_job("subset-swap", 500, 5000, 0.7, 20),
+    swap_job("subset-swap-taller", 1000, 3000, 0.3, 30),
     Job(
         name="dantzig",
         title=f"Dantzig selector, {GRID} values, 100 x 300, AR(0.5)",

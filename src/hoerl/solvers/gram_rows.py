@@ -13,6 +13,7 @@ from hoerl.solvers.problem import Problem, Solution
 COLLINEAR = 1e-11  # the share of a column's variance that is left when it adds nothing new
 _CLEARLY_INDEPENDENT = 1e-6
 _BATCH = 12  # about this many rows cost little more than one, since reading X dominates
+_CACHED = range(2**18, 2**22)  # entries of an X that is read quickly, but not in no time
 
 
 class GramRows:
@@ -24,10 +25,12 @@ class GramRows:
     slot : ndarray of shape (p + 1,)
         Where each row is in ``store``, or -1.
     diagonal : ndarray of shape (p + 1,)
+    spare : int
+        How many rows that may be wanted later are worth computing along with one that is needed.
     """
 
-    def __init__(self, diagonal: Array, compute: Callable[[Array], Array]) -> None:
-        self.diagonal, self.compute = diagonal, compute
+    def __init__(self, diagonal: Array, compute: Callable[[Array], Array], spare: int = 0) -> None:
+        self.diagonal, self.compute, self.spare = diagonal, compute, spare
         self.p = len(diagonal) - 1
         self.store = np.empty((0, self.p + 1))
         self.slot = np.full(self.p + 1, -1)
@@ -41,13 +44,13 @@ class GramRows:
         gram.slot = np.arange(len(matrix))
         return gram
 
-    def fetch(self, needed: Array, promise: Array | None = None) -> Array:
+    def fetch(self, needed: Array, promise: Callable[[], Array] | None = None) -> Array:
         """Return the slots of some rows. A miss also brings the rows of highest ``promise``."""
         if self.held <= self.p and len(missing := needed[self.slot[needed] < 0]):
-            if promise is not None:
+            if promise is not None and self.spare:
                 absent = np.flatnonzero(self.slot[:-1] < 0)
-                count = min(_BATCH, len(absent))
-                likely = np.argpartition(promise[absent], -count)[-count:] if count else absent
+                count = min(self.spare, len(absent))
+                likely = np.argpartition(promise()[absent], -count)[-count:] if count else absent
                 missing = np.union1d(missing, absent[likely])
             self._append(missing)
         return self.slot[needed]
@@ -161,7 +164,8 @@ def gram_rows(problem: Problem, gain: Array, whole: bool) -> GramRows:
         return products
 
     squares = problem.spread.variance + (0 if centred else problem.spread.mean**2)
-    return GramRows(squares * gain**2, compute)
+    cached = len(target) * p in _CACHED and not block.design.is_sparse
+    return GramRows(squares * gain**2, compute, 0 if cached else _BATCH)
 
 
 def solution_of(

@@ -48,8 +48,7 @@ class Simplex:
             checkpoint()
             self._reserve()
             if status >= 0:
-                closeness = np.maximum(abs(self.products[0]) / self.lam, abs(self.products[1]))
-                gram.fetch(np.array([status]), closeness)
+                gram.fetch(np.array([status]), self._closeness)
             status, self.count, self.lam, pivots = _descend(*self._state, self.lam, lam, self.top)
             pivots_left -= pivots + 1
         gap, drift = _certify(*self._state, lam, self.top)
@@ -57,6 +56,9 @@ class Simplex:
             self._refactor()
             gap, _ = _certify(*self._state, lam, self.top)
         return self.index[0, : self.count].copy(), self.values[0, : self.count].copy(), gap
+
+    def _closeness(self) -> Array:
+        return np.maximum(abs(self.products[0]) / self.lam, abs(self.products[1]))
 
     @property
     def _state(self) -> tuple[Array, Array, Array, Array, Array, Array, Array, Array, int]:

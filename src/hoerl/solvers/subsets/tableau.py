@@ -56,7 +56,7 @@ class Tableau:
         """Bring a unit in."""
         first, end = self.starts[unit : unit + 2].tolist()
         if self.gram.slot[first] < 0:  # the columns that would help most may be wanted next
-            self.gram.fetch(np.array([first]), self.gains()[self.unit_of])
+            self.gram.fetch(np.array([first]), lambda: self.gains()[self.unit_of])
         self.member[unit] = True
         self.redundant += [column for column in range(first, end) if not self._enter(column)]
 
@@ -73,7 +73,7 @@ class Tableau:
         if self.variance[column] <= COLLINEAR:
             return False
         if self.count == len(self.order):
-            extra = max(self.count, 16)
+            extra = max(self.count, 64)
             self.order = np.concatenate([self.order, np.empty(extra, dtype=np.int64)])
             slopes, inverse = self.slopes, self.inverse
             self.slopes = np.empty((len(self.order), slopes.shape[1]))
