@@ -28,7 +28,7 @@ def test_the_path_ends_in_basis_pursuit():
     X, y = regression(40, 500)
     Z = (X - X.mean(axis=0)) / spread(X)
     least = optimize.linprog(np.ones(1000), A_eq=np.hstack([Z, -Z]), b_eq=y - y.mean()).fun
-    path = hoerl.path(X, y, "sqrt", "lasso")
+    path = hoerl.path(X, y, "sqrt", "lasso", tol=1e-8)  # the norm is the objective over lam
     assert not path.coef[0].any()
     assert path.coef[1].any()
     assert path.noise_level[-1] < 1e-7

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -94,6 +95,14 @@ def checkpoint() -> None:
     stop = _stops.get()
     if stop is not None and stop.is_set():
         raise KeyboardInterrupt
+
+
+def even_pieces(start: int, stop: int, most: int) -> list[slice]:
+    """Cut a range into equal pieces of at most ``most``: in pairs, unless it is short."""
+    length = stop - start
+    count = 2 * -(-length // (2 * most)) if length > min(most, max(most // 4, 64)) else length > 0
+    edges = [start + length * piece // count for piece in range(count)]
+    return [slice(*ends) for ends in pairwise([*edges, stop])]
 
 
 @functools.cache

@@ -1,40 +1,28 @@
 """Sums of the products of columns, added in place to one triangle of a matrix."""
 
-import ctypes
-from functools import cache
-from typing import Any
-
 import numpy as np
 
 from hoerl.core.arrays import Array
+from hoerl.core.routines import blas
 
 _PANEL = 64
+_ABOVE = ~np.tri(_PANEL, dtype=bool)
 
 
-@cache
-def _syrk() -> Any:
-    # SciPy's Python wrapper holds the GIL, and NumPy's product cannot add to a matrix.
-    from numba.extending import get_cython_function_address
-
-    address = get_cython_function_address("scipy.linalg.cython_blas", "dsyrk")
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 10)(address)
-
-
-def add_products(rows: Array, total: Array) -> None:
-    """Add rows' @ rows, in float64, to the lower triangle of ``total``, which is in C order."""
+def add_products(rows: Array, total: Array, factor: float = 1.0) -> None:
+    """Add factor * rows' @ rows to the lower triangle of ``total``, which is in C order."""
     if not rows.size:
         return
-    rows = rows if rows.flags.forc else np.ascontiguousarray(rows)
-    n, k = (ctypes.byref(ctypes.c_int(size)) for size in rows.shape[::-1])
-    form, lead = (b"N", n) if rows.flags.c_contiguous else (b"T", k)
-    one = ctypes.byref(ctypes.c_double(1.0))
-    _syrk()(b"U", form, n, k, one, rows.ctypes, lead, one, total.ctypes, n)
+    form, matrix = ("T", rows) if rows.flags.f_contiguous else ("N", rows.T)
+    name = "ssyrk" if total.dtype == np.float32 else "dsyrk"
+    matrix, scalars = np.asfortranarray(matrix, total.dtype), np.array([factor, 1], total.dtype)
+    blas(name, "U", form, len(total), len(rows), scalars[:1], matrix, scalars[1:], total.T)
 
 
 def mirror(total: Array) -> None:
-    """Copy the lower triangle to the upper one, which holds zeros."""
+    """Copy the lower triangle to the upper one."""
     for start in range(0, len(total), _PANEL):
         stop = start + _PANEL
         corner = total[start:stop, start:stop]
-        corner += np.tril(corner, -1).T
+        np.copyto(corner, corner.T, where=_ABOVE[: len(corner), : len(corner)])
         total[start:stop, stop:] = total[stop:, start:stop].T

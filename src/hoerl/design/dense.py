@@ -1,12 +1,11 @@
 """A design held as an array."""
 
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
 from hoerl.core.arrays import BLOCK_BYTES, Array
-from hoerl.core.parallel import thread_count, thread_map
+from hoerl.core.parallel import even_pieces, thread_count, thread_map
 from hoerl.design.base import Design, positions
 
 _SMALL_PRODUCT = 10**6  # multiplications
@@ -51,7 +50,7 @@ class DenseDesign(Design):
 
     def transpose_times(self, values: Array) -> Array:
         n, p = self.shape
-        if self._is_large and 1 < values.shape[1] <= _FEW and p >= max(n // 4, 512):
+        if self._is_large and values.shape[1] > 1 and p >= max(n // 4, 512):
             return self._by_strips(values)
         if not self._fits_blas:
             return super().transpose_times(values)
@@ -63,17 +62,24 @@ class DenseDesign(Design):
         return (parts.sum(axis=0) + values[done:].T @ self.matrix[done:]).T
 
     def _by_strips(self, values: Array) -> Array:
-        """Return X' @ values for a few vectors, reading X once and in place."""
+        """Return X' @ values by strips of columns, reading X in place if the vectors are few."""
         (n, p), vectors, work = self.shape, values.shape[1], self._work(values)
         if not self.matrix.flags.c_contiguous:
             return DenseDesign(self.matrix.T).times(values)
+        strips = even_pieces(0, p, min(_STRIP, p))
+        if vectors > _FEW and not self._fits_blas:
+            return super().transpose_times(values)
+        if vectors > _FEW:
+            total = np.empty((vectors, p))
+            thread_map(lambda s: np.matmul(values.T, self.matrix[:, s], total[:, s]), strips, work)
+            return total.T
         from hoerl.design.dense_loops import add_combinations
 
         shares = np.zeros((vectors + vectors % 2, n + 7))
         shares[:vectors, :n], total = values.T, np.zeros((len(shares), p))
-        edges = np.linspace(0, p, 3 + p // (2 * _STRIP) * 2).astype(int)
-        strips = pairwise(edges.tolist())
-        thread_map(lambda ends: add_combinations(self.matrix, shares, *ends, total), strips, work)
+        thread_map(
+            lambda s: add_combinations(self.matrix, shares, s.start, s.stop, total), strips, work
+        )
         return total[:vectors].T
 
     def _shifted(self, rows: Array | slice, origin: Array, roots: Array, width: int) -> Array:

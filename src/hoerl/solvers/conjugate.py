@@ -29,20 +29,21 @@ class ConjugateGradients:
 
     def solve(
         self, quadratic: Quadratic, lams: Array, starts: Array, tolerance: float, steps: int
-    ) -> tuple[Array, Array]:
-        """Return (L, m) coefficients, and which of them reached ``tolerance`` in so many steps."""
+    ) -> tuple[Array, Array, Array]:
+        """Return (L, m) coefficients and descents, and which reached ``tolerance`` in time."""
         penalty, unfinished = self.penalty, np.arange(len(lams))
         coef = np.clip(starts * (self.size > 0), penalty.lower, penalty.upper)
         # A ridge makes the gap fall with the square of the gradient.
         power = 1 if penalty.l2[penalty.l1 > 0].all() else 2
+        descents = np.empty(coef.shape)
         while True:
             some = coef[unfinished, :, None]
             descent = quadratic.descent(some)
             gap = quadratic.certify(penalty, some, lams[unfinished], descent)[1]
-            left = gap > tolerance
+            left, descents[unfinished] = gap > tolerance, descent[..., 0]
             unfinished = unfinished[left]
             if not len(unfinished) or steps <= 0:
-                return coef, ~np.isin(np.arange(len(lams)), unfinished)
+                return coef, descents, ~np.isin(np.arange(len(lams)), unfinished)
             gains = np.clip((0.6 * tolerance / gap[left]) ** power, _MOST_GAIN, 0.1)
             some = some[left, :, 0]
             steps -= self._descend(lams[unfinished], some, descent[left, :, 0], gains, steps)

@@ -30,8 +30,8 @@ class CoordinateDescent:
 
     def solve(
         self, quadratic: Quadratic, lams: Array, starts: Array, tolerance: float, steps: int
-    ) -> tuple[Array, Array]:
-        """Return (1, m) coefficients, and whether they reached ``tolerance`` in so many steps."""
+    ) -> tuple[Array, Array, Array]:
+        """Return (1, m) coefficients and descents, and if they reached ``tolerance`` in time."""
         penalty, linear = self.penalty, quadratic.linear[:, 0].copy()
         threshold, ridge = lams[0] * penalty.l1, lams[0] * penalty.l2
         terms = (linear, self.diagonal, threshold, ridge, penalty.lower, penalty.upper)
@@ -51,7 +51,7 @@ class CoordinateDescent:
                 break
             chosen = np.flatnonzero((coef != 0) | (np.abs(descent) > threshold))
             wanted = min(max(0.5 * tolerance / gap[0], 0.02), 0.5)
-        return coef[None], gap <= tolerance
+        return coef[None], descent[None], gap <= tolerance
 
     def _image(self, chosen: Array, values: Array) -> Array:
         image = np.zeros(self.width)

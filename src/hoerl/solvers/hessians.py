@@ -98,7 +98,9 @@ class ColumnHessian(Hessian):
         return np.maximum(squares - self.shift**2, 0.0)
 
     def times(self, coef: Array) -> Array:
-        return self.features @ (self.features.T @ coef) - np.outer(self.shift, self.shift @ coef)
+        # In this order BLAS copies the few vectors, and not the features.
+        curved = (coef.T @ self.features @ self.features.T).T
+        return curved - np.outer(self.shift, self.shift @ coef) if self.shift.any() else curved
 
     @cached_property
     def rough(self) -> tuple[Array, Array]:

@@ -27,13 +27,13 @@ from hoerl.solvers.working_set import Restricted, WorkingSets
 
 
 def certified(
-    problem: Problem, quadratic: Quadratic, columns: Array, lams: Array, coef: Array
+    problem: Problem, quadratic: Quadratic, columns: Array, lams: Array, coef: Array, *known: Array
 ) -> Solution:
-    """Return standardized least-squares coefficients as a solution, with their gaps."""
+    """Return standardized least-squares coefficients as a solution. q and gaps may be known."""
     regularizer = problem.regularizer
     if len(columns) < problem.features:
         regularizer = regularizer.take(columns)
-    loss, gap = quadratic.certify(regularizer, coef, lams)
+    loss, gap = known or quadratic.certify(regularizer, coef, lams)
     objective = loss + regularizer.value(coef, lams)
     unscaled, intercept = problem.unscaled(columns, coef, problem.target_center)
     gap = relative(gap, quadratic.constant)
@@ -44,6 +44,7 @@ class Squares(Restricted):
     """The quadratic of some features, which is kept once they are all of them."""
 
     columns: Array | None = None
+    previous: Solution | None = None
 
     @cached_property
     def features(self) -> WorkingFeatures:
@@ -62,7 +63,7 @@ class Squares(Restricted):
             self.use(columns, self.features.quadratic(columns))
             if complete:
                 del self.features  # nothing is left to check
-        solution = self.minimize(columns, lams, start)
+        self.previous = solution = self.minimize(columns, lams, start)
         if not complete:  # the next set will differ, and factors of every fold would add up
             self.columns = None
             del self.minimizer, self.quadratic
@@ -70,10 +71,17 @@ class Squares(Restricted):
 
     def minimize(self, columns: Array, lams: Array, start: Array) -> Solution:
         """Return the fits on the features in use."""
-        quadratic, coef = self.quadratic, np.zeros((len(lams), *start.shape))
-        if len(columns):
-            coef = self.minimizer.solve(quadratic, lams, start, 0.9 * self.tol * quadratic.constant)
-        return certified(self.problem, quadratic, columns, lams, coef)
+        quadratic, previous, earlier = self.quadratic, self.previous, None
+        if not len(columns):
+            coef = np.zeros((len(lams), *start.shape))
+            return certified(self.problem, quadratic, columns, lams, coef)
+        if previous is not None and len(previous.columns):
+            places = np.searchsorted(previous.columns[:-1], columns)
+            scale = self.problem.scaling.scale[columns] * (previous.columns[places] == columns)
+            earlier = previous.lam, previous.coef.take(places, axis=1) * scale[:, None]
+        tolerance = 0.9 * self.tol * quadratic.constant
+        fits = self.minimizer.resume(quadratic, lams, start, tolerance, earlier)
+        return certified(self.problem, quadratic, columns, lams, *fits)
 
     def residuals(self, solution: Solution) -> Array:
         scale = self.problem.scaling.scale[solution.columns, None]

@@ -13,6 +13,8 @@ from hoerl.penalties.base import Regularizer
 from hoerl.solvers.hessians import GramHessian, Hessian
 from hoerl.solvers.problem import Scaling
 
+Earlier = tuple[Array, Array] | None  # values of lam, and (L, m, K) fits that lacked some features
+
 
 @dataclass
 class Quadratic:
@@ -71,6 +73,13 @@ class Minimizer(ABC):
     @abstractmethod
     def solve(self, quadratic: Quadratic, lams: Array, start: Array, tolerance: float) -> Array:
         """Return (L, m, K) minimizers from an (m, K) start, to an absolute gap of ``tolerance``."""
+
+    def resume(
+        self, quadratic: Quadratic, lams: Array, start: Array, tolerance: float, earlier: Earlier
+    ) -> tuple[Array, Array, Array]:
+        """Solve with the hint of ``earlier`` fits; return the minimizers, q and the gaps."""
+        coef = self.solve(quadratic, lams, start, tolerance)
+        return coef, *quadratic.certify(self.regularizer, coef, lams)
 
 
 def minimizer_for(hessian: Hessian, regularizer: Regularizer) -> Minimizer:

@@ -16,6 +16,7 @@ from hoerl.solvers.problem import Problem
 _TIE = 1e-11  # a feature this close to entering changes the gap by about as much
 _DOUBT = 0.06  # the error allowed, as a share of lam
 _WIDE = 20_000  # with fewer features, a longer basis costs less than reading some again does
+_TREND = 0.6  # the share of a pull's drift that is expected to last
 _TILE = 256
 
 
@@ -62,7 +63,16 @@ class Screen:
 
     def urge(self, position: int) -> Array:
         """Return about what each feature's entry level is at one fit, as a share of ``lam``."""
-        pulls = np.einsum("r,rkp->kp", self.mixing[position], self.products)
+        return self._urge(self.mixing[position])
+
+    def foreseen(self, lam: float) -> Array:
+        """Return a guess at the urges on the way down to ``lam``, from the last three fits."""
+        logs = np.log([self.lams[-3], self.lams[-1], max(lam, 1e-150)])
+        ahead = np.clip((logs[1] - logs[2]) / max(logs[0] - logs[1], 1e-9), 0, 10)
+        return self._urge(self.mixing[-1] + _TREND * ahead * (self.mixing[-1] - self.mixing[-3]))
+
+    def _urge(self, mixing: Array) -> Array:
+        pulls = np.einsum("r,rkp->kp", mixing, self.products)
         return self.problem.regularizer.entry(pulls.T[None])[0]
 
     @cached_property

@@ -12,7 +12,7 @@ from hoerl.core.parallel import thread_map
 from hoerl.penalties.separable import Separable
 from hoerl.solvers.active_set import ActiveSet
 from hoerl.solvers.hessians import ColumnHessian, GramHessian
-from hoerl.solvers.quadratic import Minimizer, Quadratic, load
+from hoerl.solvers.quadratic import Earlier, Minimizer, Quadratic, load
 
 _REFACTORING = 3e6  # operations that a ridge term may cost by changing the factor, at each lam
 _ONE_FACTORING = 6e8  # and where there is one lam, which has no products to share
@@ -28,21 +28,32 @@ class SeparableMinimizer(Minimizer):
     regularizer: Separable
 
     def solve(self, quadratic: Quadratic, lams: Array, start: Array, tolerance: float) -> Array:
-        outputs, size = start.shape[1], self.hessian.size
-        cost = outputs * size**3 / 3 if self.regularizer.l2.any() else 0
-        cheap = cost <= (_REFACTORING if len(lams) > 2 else _ONE_FACTORING)
-        path = np.empty((len(lams), *start.shape))
+        if self._is_exact(len(lams), start.shape[1]):
+            pairs = zip(quadratic.linear.T, start.T, strict=True)
+            return np.stack([self._active_set.solve(c, lams, b) for c, b in pairs], axis=2)
+        return self.resume(quadratic, lams, start, tolerance, None)[0]
+
+    def resume(
+        self, quadratic: Quadratic, lams: Array, start: Array, tolerance: float, earlier: Earlier
+    ) -> tuple[Array, Array, Array]:
+        outputs = start.shape[1]
+        if self._is_exact(len(lams), outputs):
+            return super().resume(quadratic, lams, start, tolerance, earlier)
+        # Two stretches, whatever the number of threads, so that results never differ.
+        split = self._is_sparse and len(lams) > 1 and self.hessian.size > _WORTH_SPLITTING
+        stretches = np.array_split(lams, 2) if split else [lams]
+        coef, descent = np.empty((2, len(lams), *start.shape))
         for k in range(outputs):
-            if cheap and isinstance(self.hessian, GramHessian):
-                path[..., k] = self._active_set.solve(quadratic.linear[:, k], lams, start[:, k])
-            else:
-                one = replace(quadratic, linear=quadratic.linear[:, k : k + 1])
-                descend = partial(self._descend, one, start[:, k], tolerance / outputs)
-                # Two stretches, whatever the number of threads, so that results never differ.
-                split = self._is_sparse and len(lams) > 1 and size > _WORTH_SPLITTING
-                stretches = np.array_split(lams, 2) if split else [lams]
-                path[..., k] = np.concatenate(thread_map(descend, stretches))
-        return path
+            one = replace(quadratic, linear=quadratic.linear[:, k : k + 1])
+            known = earlier and (earlier[0], earlier[1][..., k])
+            descend = partial(self._descend, one, start[:, k], known, tolerance / outputs)
+            coef[..., k], descent[..., k] = np.concatenate(thread_map(descend, stretches), axis=1)
+        return coef, *quadratic.certify(self.regularizer, coef, lams, descent)
+
+    def _is_exact(self, values: int, outputs: int) -> bool:
+        cost = outputs * self.hessian.size**3 / 3 if self.regularizer.l2.any() else 0
+        allowed = _REFACTORING if values > 2 else _ONE_FACTORING
+        return cost <= allowed and isinstance(self.hessian, GramHessian)
 
     @cached_property
     def _active_set(self) -> ActiveSet:
@@ -57,26 +68,31 @@ class SeparableMinimizer(Minimizer):
         code = "coordinate:CoordinateDescent" if self._is_sparse else "conjugate:ConjugateGradients"
         return load(code)(self.hessian, self.regularizer)
 
-    def _descend(self, quadratic: Quadratic, start: Array, tolerance: float, lams: Array) -> Array:
-        path = np.empty((len(lams), len(start)))
+    def _descend(
+        self, quadratic: Quadratic, start: Array, earlier: Earlier, tolerance: float, lams: Array
+    ) -> Array:
+        """Return the (L, m) minimizers, followed by the descents there."""
+        path, descent = fits = np.empty((2, len(lams), len(start)))
         count = len(lams) if self._is_sparse else -(-len(lams) // _BATCH)
         for batch in np.array_split(np.arange(len(lams)), count):
-            i = batch[0]
-            path[batch] = path[i - 1] if i else start
-            if i >= 2 and 0 < lams[i - 1] - lams[i] < 2 * (lams[i - 2] - lams[i - 1]):
-                ahead = (lams[batch] - lams[i - 1]) / (lams[i - 1] - lams[i - 2])
-                guess = path[i - 1] + np.outer(ahead, path[i - 1] - path[i - 2])
-                path[batch] = np.where(guess * path[i - 1] > 0, guess, 0.0)
+            done = batch[0]
+            path[batch] = path[done - 1] if done else start
+            if done > 1:
+                _foretell(lams[:done], path[:done], lams[batch], path[done:])
+            elif earlier and not done:
+                _foretell(*earlier, lams[batch], path)
             for _ in range(_TRIES):
-                path[batch], done = self._first_order.solve(
+                path[batch], descent[batch], reached = self._first_order.solve(
                     quadratic, lams[batch], path[batch], tolerance, _PATIENCE
                 )
-                batch = batch[~done]
+                if not len(batch := batch[~reached]):
+                    break
                 for i in batch:
                     path[i] = self._exact(quadratic, lams[i], path[i])
-                if not len(batch) or self._all_exact:
+                descent[batch] = quadratic.descent(path[batch, :, None])[..., 0]
+                if self._all_exact:
                     break
-        return path
+        return fits
 
     @property
     def _all_exact(self) -> bool:
@@ -92,3 +108,15 @@ class SeparableMinimizer(Minimizer):
             exact = ActiveSet(self.hessian.block(used), self.regularizer.take(used))
             coef[used] = exact.solve(linear[used], lams, coef[used])[0]
         return coef
+
+
+def _foretell(known: Array, fits: Array, lams: Array, guesses: Array) -> None:
+    """Guess from the fits at ``known`` values, where ``lams`` are among them or follow closely."""
+    repeated = np.count_nonzero(lams >= known[-1])
+    if repeated > len(known) or (lams[:repeated] != known[len(known) - repeated :]).any():
+        return
+    guesses[:repeated], rest = fits[len(known) - repeated :], lams[repeated:]
+    if len(rest) and len(known) > 1 and known[-1] - rest[0] < 2 * (known[-2] - known[-1]):
+        ahead = (rest - known[-1]) / (known[-1] - known[-2])
+        guess = fits[-1] + np.outer(ahead, fits[-1] - fits[-2])
+        guesses[repeated : len(lams)] = np.where(guess * fits[-1] > 0, guess, 0.0)

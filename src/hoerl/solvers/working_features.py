@@ -1,13 +1,12 @@
 """The standardized features of a working set, and their products, kept as the set changes."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.core.jit import jit
-from hoerl.core.parallel import blas_threads, thread_map
+from hoerl.core.parallel import blas_threads, even_pieces, thread_map
 from hoerl.design.dense import DenseDesign
 from hoerl.design.sparse import design_of
 from hoerl.solvers.hessians import ColumnHessian, GramHessian, Hessian, prefers_gram
@@ -74,7 +73,8 @@ class WorkingFeatures:
 
     def _dense(self, columns: Array) -> Hessian:
         features, self.shift = np.empty((len(columns), len(self.training))), np.zeros(len(columns))
-        small = prefers_gram(DenseDesign(features.T))
+        swept = self.problem.regularizer.swept and 2 * len(columns) > len(self.training)
+        small = prefers_gram(DenseDesign(features.T)) and not swept
         stays = np.isin(columns, self.columns, assume_unique=True)
         old, new = np.searchsorted(self.columns, columns[stays]), columns[~stays]
         merges, slots = small and len(self.gram) > 0, np.arange(len(columns))
@@ -88,10 +88,12 @@ class WorkingFeatures:
             features[slots[~stays][some]] = self._read(new[some]).features
 
         step = max(16, _READ // len(self.training))
-        reads = _pieces(0, len(new), step)
+        reads = even_pieces(0, len(new), step)
         if len(new) and not isinstance(self.design, DenseDesign):
             reads = [slice(None)]  # a few columns may cost as much as all of them
-        jobs = [(read, some) for some in reads] + [(keep, s) for s in _pieces(0, len(old), step)]
+        jobs = [(read, some) for some in reads] + [
+            (keep, s) for s in even_pieces(0, len(old), step)
+        ]
         thread_map(lambda job: job[0](job[1]), jobs, 200.0 * features.size)
         self.features, self.slots = features, slots
         if not small:
@@ -102,23 +104,16 @@ class WorkingFeatures:
             fresh, gram, source = gram, np.empty((len(slots), len(slots))), len(old) - 1 - slots
             source[stays] = old
             parts = self.gram, fresh, source, slots, gram
-            rows = _pieces(0, len(gram), _TILE)
+            rows = even_pieces(0, len(gram), _TILE)
             thread_map(lambda r: _merge(*parts, r.start, r.stop), rows, 50.0 * gram.size)
         self.gram = gram
         return GramHessian(gram)
 
 
-def _pieces(start: int, stop: int, most: int) -> list[slice]:
-    """Cut a range into equal pieces: at least two, unless it is short."""
-    count = max(-(-(stop - start) // max(most, 1)), 2 * (stop - start > max(most // 4, 64)))
-    edges = [start + (stop - start) * piece // count for piece in range(count)]
-    return [slice(*ends) for ends in pairwise([*edges, stop])]
-
-
 def _last_products(features: Array, first: int) -> Array:
     """Return ``features[first:] @ features.T``, with no product taken twice."""
     gram = np.empty((len(features) - first, len(features)))
-    old, new = _pieces(0, first, _TILE), _pieces(first, len(features), _TILE)
+    old, new = even_pieces(0, first, _TILE), even_pieces(first, len(features), _TILE)
 
     def fill(tile: tuple[slice, slice]) -> None:
         rows, columns = tile

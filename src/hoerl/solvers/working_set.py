@@ -16,8 +16,9 @@ from hoerl.core.parallel import blas_threads, thread_count, thread_map
 from hoerl.solvers.problem import Problem, Solution
 from hoerl.solvers.screening import Screen
 
-_BATCH = 13
+_BATCH = 15
 _SPARE = 200  # candidates beyond those in use
+_DRIFT = 0.15  # urges seldom outgrow their forecast by more than this power of the fall in lam
 
 
 class Restricted(ABC):
@@ -95,20 +96,30 @@ class _Walk:
             self.choose(kept, screen.urge(passed), _SPARE)
             return
         self.start = latest.at([max(passed - 1, 0)]).trimmed()
-        growth = _BATCH if convex else min(2 * passed, _BATCH)
-        self.attempted += growth - passed if passed else 0
+        if passed and convex:  # a short rest is not worth a round of its own
+            self.attempted = _BATCH if len(self.lams) > 1.4 * _BATCH else len(self.lams)
+        elif passed:
+            self.attempted += min(2 * passed, _BATCH) - passed
         if screen:
             # Without progress the set only grows, so the walk must end.
             kept = latest.at(slice(passed - 1, None)).trimmed().columns if passed else self.columns
             urge = screen.urge(-1)
-            urge[wanted] = screen.highest[wanted]
-            self.choose(kept, urge, len(wanted))
+            urge[wanted], entered, least = screen.highest[wanted], 0, 0.0
+            if convex and len(self.lams) and len(latest.lam) > 2:
+                # As many may enter as just did, and first those whose pull is on the rise.
+                entered = np.count_nonzero(latest.coef[-1].any(axis=1) > latest.coef[0].any(axis=1))
+                last = self.lams[: self.attempted][-1]
+                urge = np.maximum(urge, screen.foreseen(last))
+                least = (last / self.start.lam[0]) ** _DRIFT if last > 0 else 0.0
+            self.choose(kept, urge, len(wanted) + entered, least)
 
-    def choose(self, kept: Array, urge: Array, violators: int) -> None:
+    def choose(self, kept: Array, urge: Array, violators: int, least: float = 0.0) -> None:
+        """Add to the ``kept`` features those of the highest urge, but few below ``least``."""
         chosen = self.regularizer.required.copy()
         chosen[kept] = True
         held = int(chosen.sum())
         spare = _SPARE + held // 3 + min(violators, _SPARE + held)
+        spare = min(spare, _SPARE + np.count_nonzero((urge >= least) > chosen))
         if held + spare > 0.6 * len(chosen):
             chosen[:] = True
         else:
