@@ -1,5 +1,6 @@
 """The benchmark harness must report what happened. No peer is installed for these tests."""
 
+import itertools
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,7 +11,7 @@ from scipy import sparse
 from sklearn.linear_model import ElasticNet
 from support.contenders import echo
 
-from benchmarks import environments, exchange, jobs, page, result, runner
+from benchmarks import environments, exchange, jobs, page, result, runner, sweep
 from benchmarks.job import Job, hoerl_call, python_peer, tolerances
 from benchmarks.quality import elastic_net_gap
 from benchmarks.result import Result
@@ -115,3 +116,11 @@ def test_job_modules_import_only_what_every_peer_has():
     script = "import sys, benchmarks.jobs as j; j.by_area(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=environments.HERE.parent)
     assert not {"hoerl", "numba", "pandas", "psutil", "sklearn"} & set(loaded.decode().split())
+
+
+def test_the_sweep_times_each_interface(capsys, tmp_path):
+    model = next(model for model in sweep.models() if model.name == "squared-lasso-40")
+    sweep.sweep(model, ["small"], sweep.HEADINGS, itertools.count().__next__, tmp_path)
+    name, rows, *seconds, gap = capsys.readouterr().out.split()
+    assert (name, rows, seconds) == ("squared-lasso-40", "100", ["1.000"] * 5)
+    assert float(gap) <= 1e-6
