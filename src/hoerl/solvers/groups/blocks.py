@@ -1,18 +1,22 @@
 """A diagonal model of each group's curvature, which makes its update a root in one variable."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from hoerl.core.arrays import Array, row_blocks
-from hoerl.core.parallel import checkpoint
+from hoerl.core.arrays import Array
+from hoerl.core.jit import jit
+from hoerl.core.parallel import checkpoint, thread_map
 from hoerl.penalties.grouped import Grouped
 from hoerl.solvers.hessians import GramHessian, Hessian
 
 _LARGEST_DENSE, _LARGEST_SPARSE = 2500, 32  # groups whose block is formed
 _FLOOR = 1e-10  # of a group's largest curvature, so that rounding does not move its flat directions
 _RELAXATION = 1.3  # descent needs only half of the curvature, and goes faster with less than all
+_FEW = 12  # features, whose products do not repay a call of BLAS
+_MEMORY = 40  # operations that take as long as fetching a number does
 _LINE = 16  # numbers of single precision in a cache line
 
 
@@ -39,6 +43,8 @@ class Blocks:
         self.gram = isinstance(hessian, GramHessian)
         self.scattered = not self.gram and sparse.issparse(hessian.features)
         order, starts = penalty.members
+        self.places = np.empty_like(order)
+        self.places[order] = np.arange(len(order))
         sizes, bases = np.diff(starts), []
         for size in np.unique(sizes[sizes > 1]):
             checkpoint()
@@ -89,9 +95,35 @@ class Blocks:
             values = (values if turn is None else turn @ values.T) * gain
         self.rows, self.width = None, -(-values.shape[1] // _LINE) * _LINE
         padded = aligned((len(values), self.width), np.float32)
-        padded[:, values.shape[1] :] = 0
-        np.multiply(values, gain[:, None], out=padded[:, : values.shape[1]], casting="same_kind")
+        values = np.ascontiguousarray(values)
+        _in_halves(
+            lambda some: _narrow(values[some], gain[some], padded[some]), len(gain), values.size
+        )
         self.data = padded.ravel(), np.empty(0, np.uint64), np.empty(0), self.gram
+
+
+def _in_halves(function: Callable[[slice], None], count: int, numbers: int) -> None:
+    thread_map(function, [slice(count // 2), slice(count // 2, None)], _MEMORY * numbers)
+
+
+@jit
+def _multiply(features: Array, index: Array, products: Array) -> None:
+    for g in range(len(index)):
+        for a in range(index.shape[1]):
+            for b in range(a + 1):
+                total, first, second = 0.0, features[index[g, a]], features[index[g, b]]
+                for i in range(len(first)):
+                    total += first[i] * second[i]
+                products[g, a, b] = products[g, b, a] = total
+
+
+@jit
+def _narrow(values: Array, gain: Array, padded: Array) -> None:
+    for j in range(len(values)):
+        for i in range(values.shape[1]):
+            padded[j, i] = values[j, i] * gain[j]
+        for i in range(values.shape[1], padded.shape[1]):
+            padded[j, i] = 0.0
 
 
 def aligned(shape: tuple[int, int], dtype: Any) -> Array:
@@ -128,10 +160,15 @@ def _stacked(hessian: Any, index: Array) -> Array:
         return hessian.matrix[index[..., None], index[:, None]]
     features, shift = hessian.features, hessian.shift[index]
     if not sparse.issparse(features):
-        parts = (
-            features[index[some]] for some in row_blocks(len(index), 8 * features[index[0]].size, 1)
+        if index.shape[1] > _FEW:
+            return np.array([part @ part.T for part in map(features.__getitem__, index)])
+        products = np.empty((*index.shape, index.shape[1]))
+        _in_halves(
+            lambda some: _multiply(features, index[some], products[some]),
+            len(index),
+            index.size * features.shape[1],
         )
-        return np.concatenate([part @ part.transpose(0, 2, 1) for part in parts])
+        return products
     # Giving each group rows of its own leaves one block-diagonal product.
     (groups, size), part = index.shape, features[index.ravel()].tocoo()
     rows = np.unique(part.row.astype(np.int64) // size * part.shape[1] + part.col, False, True)[1]

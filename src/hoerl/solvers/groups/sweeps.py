@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from hoerl.core.arrays import Array
-from hoerl.core.jit import jit
+from hoerl.core.jit import inlined, jit
 
 DEPTH = 6  # the sweeps that an extrapolation combines
 _PRECISION = 1e-5  # of a move, after single precision has summed and extrapolated it
@@ -41,7 +41,7 @@ def descend(
     starts, unit, scale, curvature, reach), and ``terms`` is (strength, knee, end, l1, l2).
     """
     vectors, image, clearance, moves, changes, images, products = scratch
-    coef, descent, start, flat = fit[0], fit[1], moves[DEPTH], image.reshape(-1)
+    coef, descent, start, flat = fit[0], fit[1], vectors[2], image.reshape(-1)
     shares = products[DEPTH]
     _clear(groups[1], groups[4], terms[0], terms[3], lam, fit, clearance)
     for e in range(len(coef)):
@@ -98,7 +98,7 @@ def descend(
                     flat[i] += share * images[a, i]
 
 
-@jit
+@inlined
 def _clear(
     starts: Array,
     curvature: Array,
@@ -122,7 +122,7 @@ def _clear(
         clearance[g] = -1.0 if used else (lam * strength[g] - np.sqrt(urge)) / np.sqrt(2 * steepest)
 
 
-@jit
+@inlined
 def _curved(
     gram: bool, shifted: bool, groups: Any, coef: Array, start: Array, image: Array
 ) -> float:
@@ -140,7 +140,7 @@ def _curved(
     return total
 
 
-@jit
+@inlined
 def _weigh(changes: Array, products: Array, slot: int, count: int) -> None:
     """Find the shares, summing to 1, of past sweeps whose mean change is shortest.
 
@@ -148,7 +148,7 @@ def _weigh(changes: Array, products: Array, slot: int, count: int) -> None:
     """
     shares, system = products[DEPTH], products[DEPTH + 1 :]
     for a in range(count):
-        total = 0.0
+        total = _single(0)
         for e in range(changes.shape[1]):
             total += changes[a, e] * changes[slot, e]
         products[a, slot] = products[slot, a] = total
@@ -170,7 +170,7 @@ def _weigh(changes: Array, products: Array, slot: int, count: int) -> None:
         shares[a] /= total
 
 
-@jit
+@inlined
 def _sweep(
     data: Any,
     rows: Any,
@@ -269,7 +269,7 @@ def _sweep(
     return own + shared * (penalty + shared * scale * scale), penalty, work
 
 
-@jit
+@inlined
 def _soften(aim: Array, cut: float, size: int, outputs: int) -> float:
     """Shorten each feature's aim by ``cut``; return the sum of the squares that are left."""
     total = 0.0
@@ -284,7 +284,7 @@ def _soften(aim: Array, cut: float, size: int, outputs: int) -> float:
     return total
 
 
-@jit
+@inlined
 def _lengths(coef: Array, low: int, size: int, outputs: int) -> float:
     total = 0.0
     for a in range(size // outputs):
@@ -295,7 +295,7 @@ def _lengths(coef: Array, low: int, size: int, outputs: int) -> float:
     return total
 
 
-@jit
+@inlined
 def _shrink(
     aim: Array, curvature: Array, low: int, size: int, ridge: float, slope: float, radius: float
 ) -> None:
@@ -316,7 +316,7 @@ def _shrink(
         aim[e] *= radius / (d * radius + slope) if d > 0 else 0.0
 
 
-@jit
+@inlined
 def _exchange(
     values: Array, gram: bool, old: int, amount: Array, new: int, image: Array, aim: Array
 ) -> None:
@@ -331,14 +331,14 @@ def _exchange(
         aim[k], amount[k] = s, 0.0
 
 
-@jit
+@inlined
 def _four(order: Array, a: int, last: int, n: int) -> tuple[Any, Any, Any, Any]:
     """Return where the values of four features begin. The group's last stands in for any beyond."""
     b, c = a + _1 if a + _1 < last else last, a + _2 if a + _2 < last else last
     return order[a] * n, order[b] * n, order[c] * n, order[a + _3 if a + _3 < last else last] * n
 
 
-@jit
+@inlined
 def _read(
     values: Array, gram: bool, order: Array, first: int, last: int, image: Array, aim: Array
 ) -> None:
@@ -359,7 +359,7 @@ def _read(
             aim[e], aim[e + outputs], aim[e + _2 * outputs], aim[e + _3 * outputs] = s, t, u, v
 
 
-@jit
+@inlined
 def _write(values: Array, order: Array, first: int, last: int, amount: Array, image: Array) -> None:
     """Add all but the first of a group's features to the image."""
     outputs, n = _unsigned(len(image)), _unsigned(image.shape[1])
@@ -376,7 +376,7 @@ def _write(values: Array, order: Array, first: int, last: int, amount: Array, im
                 image[k, i] = x + u * values[c + i] + v * values[d + i]
 
 
-@jit
+@inlined
 def _read_sparse(
     values: Array,
     rows: Array,
@@ -398,7 +398,7 @@ def _read_sparse(
             aim[(a - first) * outputs + k] = total
 
 
-@jit
+@inlined
 def _write_sparse(
     values: Array,
     rows: Array,
