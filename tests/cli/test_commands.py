@@ -117,6 +117,12 @@ def test_predict_streams_in_order_and_matches_columns_by_name(frame, saved, tmp_
     np.testing.assert_allclose(found[["lower", "upper"]].T, limits, rtol=1e-13)
 
 
+def test_predict_refuses_another_spelling_of_a_level(saved, tmp_path):
+    written(tmp_path / "new.csv", edited(ROWS, 7, "city", "OSLO"))
+    message = "line 7, column 'city': 'OSLO' looks like another spelling of the model's 'Oslo'"
+    assert message in refusal("predict", "m.hoerl", "new.csv")
+
+
 def test_a_bare_interval_is_ninety_percent(saved):
     bare = output("predict", "--interval", "m.hoerl", "homes.csv")
     assert bare == output("predict", "m.hoerl", "homes.csv", "--interval", "0.9")

@@ -4,9 +4,11 @@ import bz2
 import gzip
 import io
 import lzma
+import signal
 import socket
 import subprocess
 import sys
+import threading
 import zipfile
 from datetime import date
 
@@ -14,11 +16,11 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from support.command import as_text, edited, facts, homes, mapped, output, refusal, written
+from support.command import as_text, edited, facts, homes, mapped, output, refusal, run, written
 from xopen import xopen
 
 import hoerl
-from hoerl.io.source import connect
+from hoerl.io.source import Source, connect
 
 ROWS = homes()
 CLEAN = as_text(ROWS)
@@ -256,6 +258,19 @@ def test_na_among_codes_is_never_guessed(tmp_path):
 def test_a_file_name_is_neither_sql_nor_a_pattern(expected, tmp_path):
     written(tmp_path / "it's 1.csv", ROWS[:9])
     assert_model(facts("fit", written(tmp_path / "it's [1].csv", ROWS), *FIT), expected)
+
+
+def test_ctrl_c_during_a_query(tmp_path, monkeypatch):
+    def endless(source, *_):
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+        source.connection.sql("SELECT sum(range) FROM range(1e11::BIGINT)").fetchnumpy()
+
+    monkeypatch.setattr(Source, "arrays", endless)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job may ignore it
+    try:
+        assert run("fit", written(tmp_path / "a.csv", ROWS), *FIT) == (130, "", "")
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def test_nothing_is_fetched(tmp_path):

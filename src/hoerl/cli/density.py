@@ -54,11 +54,7 @@ def density(model: Density, tuning: Tuning, features: Features, output: Output, 
 
     if model.columns and features.features:
         raise ValueError("Give --columns or --features, not both: they mean the same here.")
-    kernel, named = resolve_kernel(model.kernel), []
-    if kernel is not None and all(atom.columns for atom in kernel.atoms()):
-        named = [column for atom in kernel.atoms() for column in atom.columns]
-    by_name = list(dict.fromkeys(named)) if all(isinstance(c, str) for c in named) else []
-    chosen = model.columns or features.features
+    kernel, chosen = resolve_kernel(model.kernel), model.columns or features.features
     options = given(kernel=model.kernel, lam=numbers(model.lam, "--lam"), warp=model.warp)
     domain = _domain(model.domain or [])
 
@@ -74,8 +70,7 @@ def density(model: Density, tuning: Tuning, features: Features, output: Output, 
             )
         return hoerl.DensityEstimator(**options, domain=domain)
 
-    features = replace(features, features=chosen or by_name)
-    train(build, file, features, None, tuning, output, kernel)
+    train(build, file, replace(features, features=chosen), None, tuning, output, kernel)
 
 
 def _domain(texts: list[str]) -> Any:

@@ -14,9 +14,9 @@ from hoerl.core.parallel import blas_threads
 from hoerl.design.columns import Table
 from hoerl.io.atomic import check_writable
 from hoerl.io.batches import Batch, feature_positions, read_batches
-from hoerl.io.dataset import positions
 from hoerl.io.model_file import load
 from hoerl.io.origin import Origin
+from hoerl.io.selection import positions
 from hoerl.io.source import Source
 from hoerl.io.writing import writing_csv
 from hoerl.report.facts import output_names

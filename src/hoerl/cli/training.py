@@ -16,9 +16,10 @@ from hoerl.core.errors import RowError
 from hoerl.core.parallel import using
 from hoerl.core.progress import showing
 from hoerl.io.atomic import check_writable
-from hoerl.io.dataset import Dataset, Selection, read_dataset
+from hoerl.io.dataset import Dataset, read_dataset
 from hoerl.io.model_file import save
 from hoerl.io.parts import Streamed, read_preview
+from hoerl.io.selection import Selection
 from hoerl.io.source import Source
 
 _CLASSIFY = " For classes, use `hoerl fit` with `--loss logistic` or `--loss hinge`."
@@ -81,15 +82,11 @@ def _selection(
     }
     atoms = [] if kernel is None else kernel.atoms()
     needed = [column for atom in atoms for column in atom.columns if isinstance(column, str)]
-    names_all = all(atom.columns for atom in atoms) and len(needed) == sum(
-        len(atom.columns) for atom in atoms
-    )
-    chosen = (
-        features.features or needed * names_all,
-        features.drop or [],
-        features.categorical or [],
-    )
-    return Selection(roles, *chosen, needed, features.missing)
+    # A term without columns takes them all, and positions count among them all.
+    by_name = all(atom.columns and set(atom.columns) <= set(needed) for atom in atoms)
+    chosen = features.features or (needed if by_name else [])
+    drop, categorical = features.drop or [], features.categorical or []
+    return Selection(roles, chosen, drop, categorical, needed, features.missing)
 
 
 def _configured(build: Callable[[Dataset], Any], options: dict[str, Any], dataset: Dataset) -> Any:
@@ -123,10 +120,8 @@ def _fitted(
         preview = read_preview(large, selection)
         model = build(preview)
         if streaming.should_stream(model, large, preview, tuning.scheduler):
-            arguments, drops = (
-                partial(_arguments, is_classifier(model)),
-                selection.missing == "drop",
-            )
+            arguments = partial(_arguments, is_classifier(model))
+            drops = selection.missing == "drop"
             with streaming.workers(tuning.scheduler) as spread:
                 with reading():
                     streamed = Streamed(large, preview, drops, arguments, spread)

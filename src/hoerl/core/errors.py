@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 
+from hoerl.core.text import listed, loosely
+
 
 class RowError(ValueError):
     """A fault in one row. Whoever cut the rows from a larger table can say where it is there."""
@@ -28,8 +30,9 @@ def unknown(kind: str, name: object, valid: Iterable[object]) -> ValueError:
     choices = {str(choice).lower(): str(choice) for choice in valid}
     near = get_close_matches(str(name).lower(), choices, n=1, cutoff=0.5)
     hint = f" Did you mean {choices[near[0]]!r}?" if near else ""
-    shown = ", ".join(list(choices.values())[:20]) + (", ..." if len(choices) > 20 else "")
-    return ValueError(f"Unknown {kind} {name!r}.{hint} Choose from: {shown}.")
+    return ValueError(
+        f"Unknown {kind} {name!r}.{hint} Choose from: {listed(choices.values(), 20)}."
+    )
 
 
 def check_choice(kind: str, name: object, valid: Collection[str]) -> None:
@@ -42,11 +45,7 @@ def position_of(column: str, names: Sequence[str]) -> int:
     """Find a column by its exact name or, failing that, ignoring case, spaces and underscores."""
     if column in names:
         return names.index(column)
-
-    def plain(name: str) -> str:
-        return "".join(name.casefold().replace("_", " ").split())
-
-    matches = [position for position, name in enumerate(names) if plain(name) == plain(column)]
+    matches = [position for position, name in enumerate(names) if loosely(name) == loosely(column)]
     if len(matches) != 1:
         raise unknown("column", column, names)
     return matches[0]

@@ -1,11 +1,23 @@
-"""Users' text, made safe for the place where it is shown."""
+"""Users' text: compared, listed, and made safe for the place where it is shown."""
 
+import itertools
 import re
 from collections.abc import Iterable
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _SIGNS = frozenset("=+-@")
 _NUMBER = re.compile(r"[+-]?[\d.,]+(?:[eE][+-]?\d+)?")
+
+
+def loosely(name: str) -> str:
+    """Return a name without its letter case, spaces and underscores."""
+    return re.sub(r"[\s_]+", "", name).casefold()
+
+
+def listed(texts: Iterable[str], most: int = 5) -> str:
+    """Return the first few of some texts, with commas between."""
+    first = list(itertools.islice(texts, most + 1))
+    return ", ".join(first if len(first) <= most else [*first[:most], "..."])
 
 
 def printable(text: object) -> str:

@@ -10,6 +10,7 @@ from scipy import sparse
 from hoerl.core.arrays import Array
 from hoerl.core.errors import RowError, position_of
 from hoerl.core.records import Record
+from hoerl.core.text import listed
 from hoerl.design import frames
 
 UNSEEN = -1  # the code of a level that training did not have
@@ -42,6 +43,12 @@ class Columns(Record, tag="columns"):
     @property
     def names(self) -> list[str]:
         return self.labels or [f"x{position}" for position in range(self.count)]
+
+    @property
+    def kinds(self) -> list[str]:
+        """What each column holds: "number", "date" or "category"."""
+        others = dict.fromkeys(self.dates, "date") | dict.fromkeys(self.levels, "category")
+        return [others.get(position, "number") for position in range(self.count)]
 
     def position(self, column: str | int) -> int:
         """Return the position of a column given by name or position."""
@@ -77,7 +84,7 @@ class Columns(Record, tag="columns"):
             seen = [frames.level_name(number) for number in numbers]
         known = {level: code for code, level in enumerate(self.levels[position])}
         if unseen := [level for level in seen if level not in known]:
-            shown = ", ".join(map(repr, unseen[:5])) + (", ..." if len(unseen) > 5 else "")
+            shown = listed(map(repr, unseen))
             warnings.warn(
                 f"Column {self.names[position]!r} has levels not seen in fit ({shown}); "
                 "they get the average effect.",

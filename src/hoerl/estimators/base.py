@@ -122,9 +122,10 @@ class Estimator(Describing, BaseEstimator, ABC):
         check_is_fitted(self)
         if is_dask(X):
             raise ValueError("This method takes rows in memory. Apply it to each partition.")
-        as_fitted = type(X) is np.ndarray and X.shape[1:] == (self.columns_.count,)
-        as_fitted = as_fitted and "feature_names_in_" not in vars(self)  # so nothing to check
-        if not (as_fitted or isinstance(X, Table)) and type(self.columns_) is Columns:
+        # scikit-learn's check takes longer than a few rows do, and such an array would pass it.
+        passes = type(X) is np.ndarray and X.shape[1:] == (self.columns_.count,)
+        passes = passes and "feature_names_in_" not in vars(self)
+        if not (passes or isinstance(X, Table)) and type(self.columns_) is Columns:  # no objects
             if getattr(X, "ndim", 2) != 2:
                 Table.of(X)  # explains how to reshape
             validate_data(self, X, reset=False, skip_check_array=True)
@@ -168,6 +169,10 @@ class Supervised(ReadsTerms, Estimator, ABC):
     loss: Any
     penalty: Any
     kernel: Any
+
+    def _current_loss(self) -> Loss:
+        """Return the loss that was fitted or, before that, the one that is asked for."""
+        return self.fit_.loss if "fit_" in vars(self) else resolve(self.loss, Loss)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
         loss, penalty = resolve(self.loss, Loss), resolve(self.penalty, Penalty)

@@ -17,7 +17,7 @@ from hoerl.losses.margins import MarginLoss
 
 
 def _has_probabilities(model: "Classifier") -> bool:
-    loss = model.fit_.loss if "fit_" in vars(model) else resolve(model.loss, Loss)
+    loss = model._current_loss()
     if not isinstance(loss, MarginLoss):
         raise AttributeError(f"The loss {loss} gives no probabilities; use loss='logistic'.")
     return True

@@ -7,20 +7,19 @@ from sklearn.utils.metaestimators import available_if
 
 from hoerl.core.arrays import Array
 from hoerl.core.errors import check_choice
-from hoerl.core.grammar import resolve
 from hoerl.design.frames import level_name
 from hoerl.design.labels import numbered_strata
 from hoerl.design.rows import Block
 from hoerl.design.sample import Sample, per_row, relative_weights
 from hoerl.estimators.base import Supervised
-from hoerl.losses import Cox, Loss
+from hoerl.losses import Cox
 from hoerl.losses.cox import BaselineHazard
 from hoerl.tuning.scores import NAMED_SCORES
 from hoerl.tuning.settings import Settings
 
 
 def _is_cox(model: "Surviving") -> bool:
-    loss = model.fit_.loss if "fit_" in vars(model) else resolve(model.loss, Loss)
+    loss = model._current_loss()
     if not isinstance(loss, Cox):
         raise AttributeError(f"Survival curves need loss='cox', not {loss}.")
     return True

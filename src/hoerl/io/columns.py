@@ -176,7 +176,7 @@ def refuse_unreadable(
     if not len(bad):
         return
     row = first_row + int(bad[0])
-    more = f" ({len(bad):,} such cells)" if len(bad) > 1 else ""
+    more = f" (at least {len(bad):,} such cells)" if len(bad) > 1 else ""
     if options := source.dialect.remedy(source.cell(row, position)):
         remedy = f"If it is one, give {options}."
     elif may_be_text:
@@ -220,3 +220,13 @@ def looked_up(text: Column, per_level: Sequence[float]) -> Array:
     """Return the number of each row's level, and NaN for a row without one."""
     codes = np.nan_to_num(text.values, nan=len(per_level)).astype(np.intp)
     return np.array([*per_level, np.nan])[codes]
+
+
+def subset(column: Column, rows: Array) -> Column:
+    """Return some rows of a column, with only the levels that they have."""
+    column.values = column.values[rows]
+    if column.levels:
+        used = np.unique(column.values[~np.isnan(column.values)]).astype(np.intp)
+        column.values = looked_up(column, np.searchsorted(used, range(len(column.levels))).tolist())
+        column.levels = [column.levels[code] for code in used]
+    return column

@@ -1,45 +1,23 @@
 """Training data from a file: which columns play which part, and which rows are used."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
 import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.core.errors import check_choice
+from hoerl.core.text import listed
 from hoerl.design.columns import Table
 from hoerl.io import screening
 from hoerl.io.cells import TRUTH
-from hoerl.io.columns import Column, Known, as_table, looked_up, read_columns
+from hoerl.io.columns import Column, Known, as_table, looked_up, read_columns, subset
 from hoerl.io.figures import Figures, HeldFigures
 from hoerl.io.origin import Origin
+from hoerl.io.selection import Selection, candidate_features, positions
 from hoerl.io.source import Source
 
 _YES_NO = {**TRUTH, "yes": 1, "no": 0}
-
-
-@dataclass
-class Selection:
-    """The columns that a user asks for. Each entry is a name, a list of them, or a pattern.
-
-    Attributes
-    ----------
-    roles : dict
-        The columns that are not features, such as ``{"target": ["y"], "weights": ["w"]}``.
-    features, drop, categorical : list of str
-        No ``features`` means every other column that is not an identifier.
-    needed : list of str
-        Names that the model mentions. They are features, under this spelling.
-    missing : {"error", "drop", "impute"}
-    """
-
-    roles: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    features: Sequence[str] = ()
-    drop: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    needed: Sequence[str] = ()
-    missing: str = "error"
 
 
 @dataclass
@@ -98,20 +76,6 @@ class Dataset:
         return column.values if (column.values % 1).any() else column.values.astype(np.int64)
 
 
-def positions(source: Source, entries: Iterable[str]) -> list[int]:
-    """Return the columns that entries name: whole, between commas, or by ``*`` and ``?``."""
-    found: list[int] = []
-    for entry in entries:
-        for name in [entry] if source.find(entry) is not None else entry.split(","):
-            pattern = name.strip().casefold().replace("[", "[[]")
-            matches = []
-            if source.find(name) is None:
-                known = enumerate(source.names)
-                matches = [c for c, other in known if fnmatchcase(other.casefold(), pattern)]
-            found += matches or [source.position(name)]
-    return list(dict.fromkeys(found))
-
-
 def read_dataset(
     source: Source,
     selection: Selection,
@@ -124,7 +88,7 @@ def read_dataset(
     check_choice("--missing", selection.missing, ("error", "drop", "impute"))
     roles = {role: positions(source, names) for role, names in selection.roles.items() if names}
     assigned = list(dict.fromkeys(c for columns in roles.values() for c in columns))
-    candidates, insisted = _candidates(source, selection, assigned)
+    candidates, insisted = candidate_features(source, selection, assigned)
     declared = set(positions(source, selection.categorical))
     for position in declared - {*candidates, *assigned}:
         raise ValueError(f"--categorical names {source.names[position]!r}, which is not in use.")
@@ -171,25 +135,6 @@ def _holds_truth(source: Source, column: int) -> bool:
     return any(cell.strip().lower() in TRUTH for cell in source.sample(column))
 
 
-def _candidates(
-    source: Source, selection: Selection, assigned: Collection[int]
-) -> tuple[list[int], set[int]]:
-    """Return the columns that may be features, and those of them that the user named."""
-    chosen = positions(source, selection.features)
-    needed = [source.position(name) for name in selection.needed]
-    spelled_out = (name for entry in selection.features for name in [entry, *entry.split(",")])
-    insisted = {c for name in spelled_out if (c := source.find(name)) is not None}.union(needed)
-    for position in insisted.intersection(assigned):
-        raise ValueError(f"{source.names[position]!r} cannot be a feature: it has another part.")
-    excluded = {*assigned, *positions(source, selection.drop)}
-    candidates = [c for c in chosen or range(len(source.names)) if c not in excluded]
-    for position in set(needed).difference(candidates):
-        raise ValueError(f"The model needs {source.names[position]!r}; keep it among the features.")
-    if not candidates:
-        raise ValueError(f"No column of {source.label} is left as a feature.")
-    return candidates, insisted
-
-
 def _screened(
     source: Source,
     figures: Figures,
@@ -206,7 +151,7 @@ def _screened(
         elif reason != "empty" or position not in source.unnamed:
             origin.left_out[source.names[position]] = reason
     if not features:
-        reasons = "; ".join(f"{name!r}: {why}" for name, why in list(origin.left_out.items())[:5])
+        reasons = listed(f"{name!r}: {why}" for name, why in origin.left_out.items())
         raise ValueError(f"{source.label} has no features ({reasons}). Name them in --features.")
     return features
 
@@ -237,18 +182,8 @@ def _complete_rows(
 def missing_error(source: Source, counts: Mapping[int, int], first: str, remedy: str) -> ValueError:
     """Return an error that counts the missing values of each column."""
     worst, total = sorted(counts, key=lambda c: (-counts[c], c)), sum(counts.values())
-    each = ", ".join(f"{counts[c]:,} in {source.names[c]!r}" for c in worst[:5])
+    each = listed(f"{counts[c]:,} in {source.names[c]!r}" for c in worst)
     return ValueError(
-        f"{source.label} has {total:,} missing value{'s' * (total > 1)} ({each}"
-        f"{', ...' * (len(worst) > 5)}), the first on {first}. {remedy}"
+        f"{source.label} has {total:,} missing value{'s' * (total > 1)} ({each}), the first on "
+        f"{first}. {remedy}"
     )
-
-
-def subset(column: Column, rows: Array) -> Column:
-    """Return some rows of a column, with only the levels that they have."""
-    column.values = column.values[rows]
-    if column.levels:
-        used = np.unique(column.values[~np.isnan(column.values)]).astype(np.intp)
-        column.values = looked_up(column, np.searchsorted(used, range(len(column.levels))).tolist())
-        column.levels = [column.levels[code] for code in used]
-    return column

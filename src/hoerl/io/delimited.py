@@ -19,7 +19,7 @@ from xopen import xopen
 from hoerl.core.arrays import Array
 from hoerl.io.cells import SPACES, Dialect, quoted
 from hoerl.io.layout import Line, find_layout, records
-from hoerl.io.source import SAMPLE_ROWS, Source, path_sql, select, unreadable
+from hoerl.io.source import SAMPLE_ROWS, Source, pass_on_interrupt, path_sql, select, unreadable
 
 # DuckDB unpacks gzip. It also would Zstandard, but takes a file that is cut short for a whole one.
 _UNPACKED_FIRST = (".bz2", ".xz", ".zip", ".zst")
@@ -151,6 +151,7 @@ class DelimitedSource(Source):
 
     def _recover(self, error: Exception) -> None:
         """Make the file readable after a failed query, or say why it is not."""
+        pass_on_interrupt(error)
         if self._is_tidy or isinstance(error, duckdb.OutOfMemoryException):
             raise unreadable(self.label, error) from None
         self._tidy()

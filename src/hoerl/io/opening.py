@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+import duckdb
+
 from hoerl.io.cells import Dialect
 from hoerl.io.delimited import DelimitedSource
 from hoerl.io.parquet import MAGIC, ParquetSource
-from hoerl.io.source import Source
+from hoerl.io.source import Source, pass_on_interrupt
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
@@ -48,15 +50,23 @@ def open_source(name: str, dialect: Dialect) -> Iterator[Source]:
                 paths = [scratch / f"piped{paths[0].suffix}"]
                 with paths[0].open("wb") as copy:
                     shutil.copyfileobj(pipe, copy)
-        source: Source
-        if not (texts := [path for path in paths if not _is_parquet(path)]):
-            source = ParquetSource(paths, label, dialect, scratch)
-        elif len(paths) == 1:
-            source = DelimitedSource(paths[0], label, dialect, scratch)
-        else:
-            raise ValueError(f"{texts[0]} is not Parquet. Only Parquet files are read as a set.")
-        with source.connection:
-            yield source
+        try:
+            source = _source(paths, label, dialect, scratch)
+            with source.connection:
+                yield source
+        except duckdb.IOException as error:  # such as a full disk
+            raise OSError(str(error)) from None
+        except (duckdb.Error, RuntimeError) as error:
+            pass_on_interrupt(error)
+            raise
+
+
+def _source(paths: list[Path], label: str, dialect: Dialect, scratch: Path) -> Source:
+    if not (texts := [path for path in paths if not _is_parquet(path)]):
+        return ParquetSource(paths, label, dialect, scratch)
+    if len(paths) > 1:
+        raise ValueError(f"{texts[0]} is not Parquet. Only Parquet files are read as a set.")
+    return DelimitedSource(paths[0], label, dialect, scratch)
 
 
 def _is_parquet(path: Path) -> bool:

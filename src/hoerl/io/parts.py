@@ -17,11 +17,12 @@ from hoerl.core.arrays import Array
 from hoerl.design.rows import Listed
 from hoerl.design.streaming.partitions import LocalPartitions, Part, Partitions
 from hoerl.io import screening
-from hoerl.io.columns import Column, Known, as_table, kind_of
-from hoerl.io.dataset import Dataset, Selection, missing_error, read_dataset, subset
+from hoerl.io.columns import Column, Known, as_table, kind_of, subset
+from hoerl.io.dataset import Dataset, missing_error, read_dataset
 from hoerl.io.figures import FileFigures, level_counts
 from hoerl.io.origin import Origin
 from hoerl.io.parquet import ParquetSource
+from hoerl.io.selection import Selection
 
 PREVIEW_ROWS, _PREVIEW_PLACES, _PREVIEW_CELLS = 100_000, 8, 2**22
 MOST_LEVELS = 100_000

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from hoerl.io.columns import Column
+from hoerl.io.columns import Column, Known
 from hoerl.io.figures import Figures
 from hoerl.io.source import SAMPLE_ROWS, Source
 
@@ -63,11 +63,15 @@ def refuse_ambiguous_na(source: Source, position: int, column: Column) -> None:
         )
 
 
+def _plainly(level: str) -> str:
+    return unicodedata.normalize("NFKC", level).casefold().rstrip(".")
+
+
 def respelled(levels: Iterable[str]) -> tuple[str, str] | None:
     """Return two levels such as Yes and yes. They are not merged: Aa and aa may be genotypes."""
     seen: dict[str, str] = {}
     for level in levels:
-        first = seen.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip("."), level)
+        first = seen.setdefault(_plainly(level), level)
         if first != level:
             return first, level
     return None
@@ -92,6 +96,19 @@ def respelling_error(
         f"looks like another spelling of {usual!r}. Correct it, or name the column in "
         "--categorical to keep them apart.",
     )
+
+
+def refuse_respelled_levels(source: Source, known: Known, column: Column, first_row: int) -> None:
+    """Refuse another spelling of one of a model's levels, unless it tells such apart."""
+    unseen = set(column.levels).difference(known.levels)
+    if not unseen or respelled(known.levels):
+        return
+    fitted = {_plainly(level): level for level in known.levels}
+    if codes := [column.levels.index(level) for level in unseen if _plainly(level) in fitted]:
+        row = int(np.argmax(np.isin(column.values, codes)))
+        usual = fitted[_plainly(column.levels[int(column.values[row])])]
+        problem = f"looks like another spelling of the model's {usual!r}. Correct it."
+        raise source.mistake(first_row + row, known.position, problem)
 
 
 def refuse_totals(source: Source, figures: Figures, declared: Collection[int]) -> None:

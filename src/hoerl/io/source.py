@@ -13,6 +13,7 @@ import duckdb
 from hoerl.core.arrays import Array
 from hoerl.core.errors import unknown
 from hoerl.core.parallel import thread_count
+from hoerl.core.text import loosely
 from hoerl.io.cells import Dialect, quoted
 
 SAMPLE_ROWS = 100
@@ -41,8 +42,15 @@ def path_sql(path: Path) -> str:
     return quoted(re.sub(r"[*?\[]", r"[\g<0>]", str(path.absolute())))
 
 
+def pass_on_interrupt(error: Exception) -> None:
+    """Raise the Ctrl-C that DuckDB has turned into an error, if this is one."""
+    if re.search("^Query interrupted|^INTERRUPT Error|KeyboardInterrupt: ", str(error)):
+        raise KeyboardInterrupt from None
+
+
 def unreadable(label: str, error: Exception) -> ValueError:
     """Return an error with the part of DuckDB's message that concerns a user."""
+    pass_on_interrupt(error)
     reason = re.sub(r"^[\w ]+ Error: ", "", str(error).splitlines()[0])
     return ValueError(f"Cannot read {label}: {reason}")
 
@@ -51,10 +59,6 @@ def select(expressions: Sequence[str], relation: str) -> str:
     """Return the query for some expressions."""
     named = (f"{expression} AS v{index}" for index, expression in enumerate(expressions))
     return f"SELECT {', '.join(named)} FROM {relation}"
-
-
-def _loosely(name: str) -> str:
-    return re.sub(r"[\s_]+", "", name).casefold()
 
 
 class Source(ABC):
@@ -124,13 +128,13 @@ class Source(ABC):
         self._exact = {name: column for column, name in enumerate(self.names)}
         self._loose: dict[str, list[int]] = {}
         for name, column in self._exact.items():
-            self._loose.setdefault(_loosely(name), []).append(column)
+            self._loose.setdefault(loosely(name), []).append(column)
 
     def find(self, name: str) -> int | None:
         """Return the column of this name, or the only one that differs in case and spacing."""
         if name in self._exact:
             return self._exact[name]
-        similar = self._loose.get(_loosely(unicodedata.normalize("NFC", name)), [])
+        similar = self._loose.get(loosely(unicodedata.normalize("NFC", name)), [])
         return similar[0] if len(similar) == 1 else None
 
     def position(self, name: str) -> int:

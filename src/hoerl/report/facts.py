@@ -9,17 +9,8 @@ PARTS = ("loss", "penalty", "kernel")
 _OPTIONS = ("order", "refit", "bound")
 _FITTED = (
     *("classes", "lam", "df", "objective", "gap", "solver", "blend", "terms", "term_weights"),
-    *(
-        "rank",
-        "size",
-        "selected",
-        "proven",
-        "knots",
-        "jumps",
-        "density_columns",
-        "domain",
-        "noise_level",
-    ),
+    *("rank", "size", "selected", "proven", "knots", "jumps"),
+    *("density_columns", "domain", "noise_level"),
 )
 
 
@@ -72,10 +63,9 @@ def output_names(model: Any, count: int) -> list[str]:
 
 def _data_facts(model: Any) -> dict[str, Any]:
     columns, origin = model.columns_, getattr(model, "origin_", None)
-    kinds = dict.fromkeys(columns.dates, "date") | dict.fromkeys(columns.levels, "category")
     names = columns.names
     found = {
-        "columns": {name: kinds.get(j, "number") for j, name in enumerate(names)},
+        "columns": dict(zip(names, columns.kinds, strict=True)),
         "levels": {names[j]: levels for j, levels in columns.levels.items()},
     }
     if origin is None:
