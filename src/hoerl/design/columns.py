@@ -9,6 +9,7 @@ from scipy import sparse
 
 from hoerl.core.arrays import Array
 from hoerl.core.errors import RowError, position_of
+from hoerl.core.parallel import thread_map
 from hoerl.core.records import Record
 from hoerl.core.text import listed
 from hoerl.design import frames
@@ -194,9 +195,12 @@ def filled(values: Any, fills: Array) -> Any:
 
 def _check_finite(values: Any, columns: Columns, may_lack: bool) -> None:
     with np.errstate(all="ignore"):
-        # One pass. A vector of ones would be as large as a table of one column.
-        narrow = values.shape[1] == 1 and not sparse.issparse(values)
-        totals = values.sum(axis=0) if narrow else np.ones(values.shape[0], values.dtype) @ values
+        if not sparse.issparse(values) and values.flags.forc:
+            # BLAS's own threads would go on spinning afterwards, in the way of the fit's.
+            parts = np.array_split(values.ravel(order="K"), 1 + values.size // 2**20)
+            if np.isfinite(thread_map(lambda part: part.dot(part), parts, 8 * values.size)).all():
+                return
+        totals = values.sum(axis=0)
     for position in np.flatnonzero(~np.isfinite(totals)).tolist():
         column = Table(values, columns).column(position)
         column = np.where(np.isnan(column), 0, column) if may_lack else column
