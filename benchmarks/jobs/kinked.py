@@ -78,9 +78,13 @@ def lasso_job(name, title, data):
     )
 
 
+def height(X):
+    return np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2]
+
+
 def surface(rng, n):
     X = rng.standard_normal((n, 8))
-    return X, np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + 0.5 * rng.standard_normal(n)
+    return X, height(X) + 0.5 * rng.standard_normal(n)
 
 
 def two_classes(scale):
@@ -114,6 +118,27 @@ def grid_search(X, y, C, folds, X_test):
         model = GridSearchCV(machine, {"svc__C": C}, cv=PredefinedSplit(folds), n_jobs=CORES)
         model.fit(X, y)
     return {"prediction": model.predict(X_test)}
+
+
+def many_classified(scale):
+    rng = np.random.default_rng(0)
+    (X, y), (X_test, y_test) = surface(rng, scale(100_000, 200)), surface(rng, 20_000)
+    return {"X": X, "y": np.sign(y), "X_test": X_test, "y_test": np.sign(y_test)}
+
+
+def against_truth(data, output):
+    """Add the ratio to the error of the function that made the data."""
+    least = np.mean(np.sign(height(data["X_test"])) != data["y_test"])
+    figures = error_rate(data, output)
+    return figures | {"error / least": figures["test error"] / least}
+
+
+def hoerl_default_svm(X, y, X_test):
+    from hoerl import Classifier
+
+    with timed():
+        model = Classifier(loss="hinge", kernel="gaussian").fit(X, y)
+    return {"prediction": model.predict(X_test), "gap": model.gap_}
 
 
 def upper_quantile(scale):
@@ -168,6 +193,14 @@ JOBS = [
         peers=[python_peer("SVC grid search", grid_search)],
         quality=error_rate,
         targets=[faster(3), CERTIFIED, no_worse("test error", slack=0.02)],
+    ),
+    Job(
+        name="kernel-svm-large",
+        title="Kernel SVM, with bandwidth, rank and lam tuned, 100,000 x 8",
+        data=many_classified,
+        hoerl=hoerl_call(hoerl_default_svm),
+        quality=against_truth,
+        targets=[CERTIFIED, at_most("seconds", 60), at_most("peak MB", 2000)],
     ),
     Job(
         name="kernel-quantile",

@@ -81,7 +81,6 @@ def test_rank_grows_only_while_it_pays():
 
 @pytest.mark.usefixtures("small_machine")
 def test_a_short_grid_moves_to_the_best_lam():
-    # With so little noise the rounded loss of the search wants another lam than the true one.
     X, y = surface(1200, 1, noise=1e-3)
     kernel = "matern(rank=30)"
     short = Regressor("quantile", kernel=kernel, cv=3).fit(X, y)

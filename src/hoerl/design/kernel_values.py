@@ -8,6 +8,7 @@ from scipy import linalg, sparse
 
 from hoerl.core.arrays import Array, row_blocks
 from hoerl.core.parallel import checkpoint, thread_map
+from hoerl.core.routines import blas
 from hoerl.design.base import Design
 from hoerl.design.columns import Table
 from hoerl.design.moments import Moments
@@ -111,11 +112,15 @@ class LandmarkDesign(Design):
         return LandmarkDesign(self.values, self.whitening, self.columns[columns])
 
     def dense(self) -> Array:
-        matrix, result = self._taken(self.whitening.matrix), np.empty(self.shape)
+        rank, result = self.values.shape[1], np.empty(self.shape)
+        # BLAS takes the shape on trust, and this matrix may come from a file.
+        matrix = np.asfortranarray(self.whitening.matrix.reshape(rank, rank), np.float64)
 
         def fill(rows: slice) -> None:
             checkpoint()
-            np.matmul(self.values.rows(rows).dense(), matrix, out=result[rows])
+            values = np.require(self.values.rows(rows).dense(), np.float64, "C").T
+            blas("dtrmm", "L", "U", "T", "N", *values.shape, 1.0, matrix, values)
+            result[rows] = self._taken(values.T)
 
         thread_map(fill, self.values._blocks(), self.values._work(matrix))
         return result

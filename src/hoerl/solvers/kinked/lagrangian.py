@@ -16,6 +16,7 @@ from hoerl.core.arrays import Array
 from hoerl.core.jit import jit
 from hoerl.core.parallel import checkpoint
 from hoerl.penalties.separable import Separable
+from hoerl.solvers.kinked.features import Features
 from hoerl.solvers.kinked.systems import Metric, newton_step
 from hoerl.solvers.kinked.task import Answer, Method, Task, is_bounded
 
@@ -115,22 +116,20 @@ class _Stage:
         Only the duals of ``rows`` change, if those are given.
         """
         task, Z, kinks, start = self.task, self.task.features, self.task.kinks, self.dual
-        outside = np.zeros(len(self.coef))
         if rows is not None:
             Z, kinks, start = Z.rows(rows), kinks.take(rows), start[rows]
-            outside = self.descent - Z.transpose_times(start)
         target, low, high = kinks
         rounded = width * task.scale
         # Terms that cancel, as those of collinear columns do, are rounded on their own scale.
         swelling = max(np.abs(self.coef[:-1] * task.spread).max(initial=0) / (30 * task.scale), 1)
         self.stiffness, self.firmness = (high - low) / rounded, self.balance / (rounded * swelling)
         self.damping = 0.1 * self.lightness * self.variance * width / (task.scale * swelling)
-        coef, decrement = self.coef, np.inf
+        coef, dual, descent, decrement = self.coef, start, self.descent, np.inf
         raw = start + self.stiffness * (target - Z.times(coef))
         for steps in range(_STEPS + 1):
             checkpoint()
-            dual, (sparse, pull) = np.clip(raw, low, high), self._penalized(coef)
-            descent = outside + Z.transpose_times(dual)
+            before, dual, (sparse, pull) = dual, np.clip(raw, low, high), self._penalized(coef)
+            descent = descent + _sparing_product(Z, dual - before)
             if steps == _STEPS or decrement <= 0.05 * self._distance(coef, dual - start, pull):
                 break
             force = descent - pull - self.damping * (coef - self.coef)
@@ -140,7 +139,7 @@ class _Stage:
             if not decrement > 0:
                 break
             rates = Z.times(direction)
-            step = self._search(coef, direction, (raw, low, high), rates, outside, decrement)
+            step = self._search(coef, direction, (raw, low, high, dual), rates, descent, decrement)
             coef, raw = coef + step * direction, raw - step * self.stiffness * rates
         self.coef, self.sparse, self.descent = coef, sparse, descent
         self.dual, self.pull = self.dual.copy(), pull
@@ -171,18 +170,17 @@ class _Stage:
         self,
         coef: Array,
         direction: Array,
-        bounded: tuple[Array, Array, Array],
+        bounded: tuple[Array, Array, Array, Array],
         rates: Array,
-        outside: Array,
+        descent: Array,
         decrement: float,
     ) -> float:
         """Return the step of at most 1 that nearly minimizes along ``direction``."""
-        raw, low, high = bounded
         start, end, step = (0.0, -decrement), (1.0, np.inf), 1.0
         for _ in range(_TRIALS):
             moved = coef + step * direction
-            rest = self._penalized(moved)[1] + self.damping * (moved - self.coef) - outside
-            slope = direction @ rest - _row_descent(raw, self.stiffness, rates, low, high, step)
+            rest = self._penalized(moved)[1] + self.damping * (moved - self.coef) - descent
+            slope = direction @ rest - _added_descent(*bounded, self.stiffness, rates, step)
             if slope <= _LEVEL * decrement and (step == 1 or slope >= -_LEVEL * decrement):
                 return step
             # False position. Halving the far slope keeps one end from staying for ever.
@@ -192,6 +190,14 @@ class _Stage:
                 start, end = (start[0], start[1] / (2 if end[0] < 1 else 1)), (step, slope)
             step = start[0] + (end[0] - start[0]) * start[1] / (start[1] - end[1])
         return start[0]
+
+
+def _sparing_product(Z: Features, values: Array) -> Array:
+    """Return Z' @ values, from the rows where those are not 0 if they are few."""
+    rows = np.flatnonzero(values)
+    if Z.entries < _SCREENED_ENTRIES or not 0 < 4 * len(rows) < len(values):
+        return Z.transpose_times(values)
+    return Z.rows(rows).transpose_times(values[rows])
 
 
 def _lightness(task: Task, lam: float, force: float) -> float:
@@ -207,10 +213,11 @@ def _lightness(task: Task, lam: float, force: float) -> float:
 
 
 @jit
-def _row_descent(
-    raw: Array, stiffness: Array, rates: Array, low: Array, high: Array, step: float
+def _added_descent(
+    raw: Array, low: Array, high: Array, dual: Array, stiffness: Array, rates: Array, step: float
 ) -> float:
     total = 0.0
     for i in range(len(raw)):
-        total += rates[i] * min(max(raw[i] - step * stiffness[i] * rates[i], low[i]), high[i])
+        moved = min(max(raw[i] - step * stiffness[i] * rates[i], low[i]), high[i])
+        total += rates[i] * (moved - dual[i])
     return total

@@ -21,7 +21,7 @@ _FEW_COLUMNS = 40  # so few are not worth screening
 _ROWS_PER_ENTRANT = 5000  # the more a round costs, the more columns it should try
 _LARGEST_GRAM = 5000
 _LARGEST_BASIS, _LARGEST_SPARSE_BASIS = 1500, 300
-_LARGEST_CURVED_BASIS = 250
+_LARGEST_CURVED_BASIS, _MOST_CURVED_ENTRIES = 250, 10**6
 _ROUNDING = 1e-10  # a relative gap that no method can be expected to improve
 
 
@@ -143,7 +143,8 @@ class LinearFit:
         curved = np.count_nonzero(lam * penalty.l2[penalty.required])
         methods: list[type[Method]] = [Lagrangian]
         if p <= _LARGEST_BASIS and curved <= _LARGEST_CURVED_BASIS:
-            methods.insert(0, Simplex)
+            tall = curved > _FEW_COLUMNS and n * curved > _MOST_CURVED_ENTRIES
+            methods.insert(int(tall), Simplex)
         if curved > _FEW_COLUMNS and curved >= p - _FEW_COLUMNS and _is_ridge(penalty):
             if features.design.is_sparse and curved == p > _LARGEST_CURVED_BASIS:
                 methods.insert(0, Coordinates)

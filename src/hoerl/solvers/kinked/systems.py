@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
 from hoerl.core.arrays import Array, row_blocks
+from hoerl.core.routines import lapack
 from hoerl.solvers.kinked.features import Features
 
 _LARGEST_FACTOR = 4000
@@ -81,12 +81,10 @@ def _by_rows(Z: Features, weights: Array, metric: Metric, gradient: Array) -> Ar
 def _solve(matrix: Array, vector: Array) -> Array:
     for jitter in 10.0 ** np.arange(-15, 1, 3):
         matrix.flat[:: len(matrix) + 1] *= 1 + jitter
-        try:
-            factor = np.linalg.cholesky(matrix).T
-        except np.linalg.LinAlgError:
-            continue
-        break
-    return linalg.cho_solve((factor, False), vector, check_finite=False)
+        factor, solved = np.array(matrix, order="C").T, vector[:, None].copy()
+        if not lapack("dposv", "L", len(matrix), 1, factor, solved):
+            break
+    return solved[:, 0]
 
 
 def _iterate(Z: Features, weights: Array, metric: Metric, gradient: Array) -> Array:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from hoerl.core import progress
+from hoerl.core.arrays import Array
 from hoerl.design.dense import DenseDesign
 from hoerl.design.gram import GramDesign, Grams
 from hoerl.design.landmarks import LandmarkFeatures, choose_landmarks
@@ -15,7 +17,7 @@ from hoerl.design.sample import Sample
 from hoerl.penalties.base import Layout
 from hoerl.solvers import table
 from hoerl.solvers.gram.path import GramRoute
-from hoerl.solvers.problem import Problem
+from hoerl.solvers.problem import PathSolver, Problem, Solution
 from hoerl.solvers.ridge import RidgePath
 from hoerl.tuning.settings import Settings
 from hoerl.tuning.tune import Tuned, tune
@@ -82,8 +84,13 @@ def exact(kernel: BoundKernel, sample: Sample, settings: Settings) -> Attempt:
     return Attempt.of(rows.whole().design.grams, tune(problem, settings, on_gram), settings)
 
 
-def low_rank(kernel: BoundKernel, sample: Sample, settings: Settings, rank: Any) -> Attempt:
-    """Tune the fit in the span of ``rank`` landmarks, or of those in an array."""
+def low_rank(
+    kernel: BoundKernel, sample: Sample, settings: Settings, rank: Any, scouting: bool = False
+) -> Attempt:
+    """Tune the fit in the span of ``rank`` landmarks, or of those in an array.
+
+    Of a ``scouting`` attempt only the scores count.
+    """
     features = choose_landmarks(kernel, sample.rows, rank, settings.random_state)
     rows, quadratic = sample.rows, sample.loss.kind == "quadratic"
     one_pass = quadratic and (settings.fixed or settings.asked_tuning not in ("auto", "loo"))
@@ -93,6 +100,8 @@ def low_rank(kernel: BoundKernel, sample: Sample, settings: Settings, rank: Any)
     route = _route(problem, settings)
     if quadratic and settings.solver == "auto" and settings.grid is None and not settings.fixed:
         route = replace(route, code=_EigenRidge)
+    if scouting and not quadratic:
+        route = replace(route, code=partial(_folds_alone, route))
     return Attempt.of(features, tune(problem, settings, route), settings)
 
 
@@ -100,6 +109,28 @@ class _EigenRidge(RidgePath):
     """Ends an automatic grid where the moments do, instead of reading the rows again for an SVD."""
 
     method = "eigen"
+
+
+def _folds_alone(route: table.Route, problems: list[Problem], tol: float) -> PathSolver:
+    if len(problems) == 1 or problems[0].held_out is not None:
+        return route.start(problems, tol)
+    return _StandIn(problems, route.start(problems[1:], tol))
+
+
+class _StandIn(PathSolver):
+    """Spares cross-validation the fit to all rows, by giving the first fold's in its place."""
+
+    def __init__(self, problems: list[Problem], solver: PathSolver) -> None:
+        super().__init__(problems, solver.tol)
+        self.solver = solver
+
+    def grid(self) -> Array:
+        return self.solver.grid()
+
+    def solve(self, lams: Array) -> list[Solution]:
+        solutions = self.solver.solve(lams)
+        progress.advance(len(lams))
+        return [solutions[0], *solutions]
 
 
 def _problem(rows: Rows, sample: Sample, settings: Settings) -> Problem:

@@ -13,9 +13,6 @@ from hoerl.design.points import BoundKernel
 from hoerl.design.rows import MemoryRows
 from hoerl.design.sample import Sample
 from hoerl.design.subsample import classes, subsample
-from hoerl.losses.kinked import KinkedLoss
-from hoerl.losses.smooth import Hessian
-from hoerl.solvers.smoothing.rounded import Rounded
 from hoerl.spaces.fit import Fit
 from hoerl.spaces.kernel.attempts import Attempt, exact, low_rank
 from hoerl.spaces.kernel.fit import KernelFit
@@ -50,7 +47,6 @@ _MOST_SEARCHED_RANK = 1024  # on the way to an exact fit
 _PILOT_ROWS_PER_CLASS = 200
 _ROWS_FOR_DISTANCES = 12_000
 _LEAST_FOLDS = 3  # that give a standard error
-_MARGIN_WIDTH, _RESIDUAL_WIDTH = 0.2, 0.05  # of a rounded kink; the second in spreads of y
 _SEARCH_FOLDS, _SEARCH_TOL = 5, 1e-4
 
 
@@ -88,24 +84,6 @@ def _check(sample: Sample, settings: Settings) -> None:
         raise ValueError(
             f"A precomputed kernel needs a square matrix of numbers, but X is {rows} x {count}."
         )
-
-
-class _Rounded(Rounded):
-    """With its true curvature. Pooled over rows, it swamps a small ``lam`` and stalls Newton."""
-
-    def hessian(self, y: Array, f: Array, weights: Array) -> Hessian:
-        return Hessian(self.curvature(y, f) * weights[:, None])
-
-
-def _rounded(sample: Sample) -> Sample:
-    """Round off a kinked loss: on landmarks, Newton's method then compares kernels far sooner."""
-    loss = sample.loss
-    if not (isinstance(loss, KinkedLoss) and sample.rows.in_memory):
-        return sample
-    target = sample.rows.whole().target
-    spread = np.abs(target - np.median(target)).mean()
-    width = _MARGIN_WIDTH if loss.classifies else _RESIDUAL_WIDTH * (spread or 1.0)
-    return replace(sample, loss=_Rounded(loss, float(width)))
 
 
 class _Procedure:
@@ -149,8 +127,8 @@ class _Procedure:
             return self._on_landmarks(self.shapes.typical, self.rank)
         # Row positions may name rows that the pilot lacks.
         pilot = self.sample if np.ndim(self.rank) == 1 else self.pilot
-        pilot, scoring = _rounded(pilot), self._searching(pilot)
-        walk = Walk(self.shapes, lambda kernel: low_rank(kernel, pilot, scoring, self.rank))
+        scoring = self._searching(pilot)
+        walk = Walk(self.shapes, lambda k: low_rank(k, pilot, scoring, self.rank, scouting=True))
         return self._from_pilot(walk.explore().best, self.rank)
 
     def _exactly(self) -> Attempt:
@@ -185,11 +163,11 @@ class _Procedure:
             )
 
     def _grown(self, most: int) -> tuple[Attempt, int]:
-        pilot, scoring = _rounded(self.pilot), self._searching(self.pilot)
+        pilot, scoring = self.pilot, self._searching(self.pilot)
 
         def attempt(kernel: BoundKernel, rank: int, guide: Attempt | None) -> Attempt:
             def on(lam: Any) -> Attempt:
-                return low_rank(kernel, pilot, replace(scoring, lam=lam), rank)
+                return low_rank(kernel, pilot, replace(scoring, lam=lam), rank, scouting=True)
 
             if guide is None or not self.pays_per_lam:
                 return on(scoring.lam)
