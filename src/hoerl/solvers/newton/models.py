@@ -17,7 +17,7 @@ from hoerl.penalties.separable import Separable
 from hoerl.solvers.hessians import ColumnHessian, GramHessian, Hessian, prefers_gram
 from hoerl.solvers.newton.objective import Objective
 from hoerl.solvers.newton.passes import Anchor, take
-from hoerl.solvers.newton.steps import Stepper, cholesky, inverted, stepper_for
+from hoerl.solvers.newton.steps import Stepper, cholesky, inverted, is_ridge, stepper_for
 
 _LARGEST_COUPLED = 4000  # variables, beyond which classes are modelled one at a time
 _LARGEST_GRAM = 12_000
@@ -70,11 +70,15 @@ class Model:
         block, count = rows.whole(), len(anchor.level)
         weights, parts = anchor.hessian(objective.loss, block).uncoupled(), []
         features, outputs = np.divmod(anchor.variables, count)
+        if count > 1 and _sums_to_zero(objective):
+            weights = 1.5 * weights  # on such steps, the coupling multiplies curvature by 1 to 2
+        price = 0.0  # where there is no Gram matrix, each step costs more than the model did
         for k in range(count):
             own = outputs == k
             design = take(block.design, features[own])
             parts.append(_column_part(objective, design, weights[:, k], k, anchor.variables[own]))
-        return cls(objective, anchor.variables, parts, 0.0)  # each step costs more than this did
+            price += prefers_gram(design) * _gram_price(objective, design.shape[1])
+        return cls(objective, anchor.variables, parts, price)
 
     def effective_df(self, counts: Array, lams: Array) -> Array:
         """Return the trace of this model's hat matrix, from the coefficients in use."""
@@ -108,7 +112,17 @@ class Model:
                 found[:, own] = moved
                 level -= (moved - coef) @ part.means.T
             found[:, part.outputs] = level * self.objective.has_intercept
-        return found.reshape(shape), expected.reshape(shape)
+        found, expected = found.reshape(shape), expected.reshape(shape)
+        if len(self.parts) > 1 and _sums_to_zero(self.objective):
+            # Classes that are modelled apart see curvature along their sum, where there is none.
+            found -= found.mean(axis=2, keepdims=True)
+            expected -= expected.mean(axis=2, keepdims=True)
+        return found, expected
+
+
+def _sums_to_zero(objective: Objective) -> bool:
+    """Say whether each feature's best coefficients add up to 0 over the classes."""
+    return objective.loss.shift_invariant and is_ridge(objective.regularizer)
 
 
 def _gram_price(objective: Objective, size: int) -> float:
