@@ -135,8 +135,9 @@ class _SoftmaxHessian(Hessian):
     root: Array  # p, times the square root of the row's weight
 
     def factors(self, x: RowReader, outputs: Array) -> Iterator[Array]:
-        for rows in row_blocks(len(self.root), len(outputs), least=1024):
-            yield x(rows) * np.ascontiguousarray(self.root[rows]).take(outputs, axis=1)
+        for rows in row_blocks(len(self.root), 4 * len(outputs), least=512):
+            part = x(rows)
+            yield part * np.ascontiguousarray(self.root[rows], part.dtype).take(outputs, axis=1)
 
     def uncoupled(self) -> Array:
         return np.maximum(self.diagonal - self.root**2, 0)

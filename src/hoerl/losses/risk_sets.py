@@ -104,7 +104,7 @@ class _RiskSetHessian(Hessian):
         slot, event, risk = self.sets.slot[order], self.sets.event[order], self.risk[order]
         beyond = np.r_[slot, -1]
         at_risk, tied = np.zeros((2, len(outputs)))
-        for rows in row_blocks(len(order), len(outputs), least=1024):
+        for rows in row_blocks(len(order), 4 * len(outputs), least=512):
             slots = np.r_[slot[rows], beyond[rows.stop]]
             part = np.ascontiguousarray(x(order[rows]))
             yield _risk_means(part, slots, event[rows], risk[rows], self.table, at_risk, tied)
@@ -215,7 +215,7 @@ def _risk_means(
     row. ``at_risk`` and ``tied`` carry the sums of risk * x from one stretch to the next.
     """
     width = x.shape[1]
-    factor, row = np.empty((len(x) + 1, width)), 0
+    factor, row = np.empty((len(x) + 1, width), x.dtype), 0
     for i in range(len(x)):
         t = slot[i]
         for j in range(width):

@@ -71,12 +71,21 @@ class Descent:
         Their next points.
     wish : Wish or None
         Set when the next pass should also bring a new model.
+    rough : bool
+        Whether that may be in single precision, as it is until new models stop helping.
     best : ndarray of shape (2, L, 1 + m, K)
         The best points so far, and their gradients.
     """
 
     def __init__(
-        self, model: Model, lams: Array, known: Evaluation, guess: Array, tol: float, damping: float
+        self,
+        model: Model,
+        lams: Array,
+        known: Evaluation,
+        guess: Array,
+        tol: float,
+        damping: float,
+        rough: bool,
     ) -> None:
         self.model, self.objective, self.lams, self.tol = model, model.objective, lams, tol
         length, size, problem = len(lams), known.points.size, self.objective.problem
@@ -89,7 +98,8 @@ class Descent:
         self.ledger[:, VALUE] = known.loss + self.objective.penalty(self.best[0], lams)
         self.history = np.empty((length, ledger.MEMORY, 3, size))
         self.rounds = self.evaluations = self.age = self.models = 0
-        self.damping = damping
+        self.damping, self.rough = damping, rough
+        self.pleas = [0] * length  # for a better model
         self.wish: Wish | None = None
         perfect = known.loss - self.objective.saturated <= tol * self.objective.null
         if perfect and not problem.regularizer.convex:
@@ -156,9 +166,13 @@ class Descent:
         failing = row[FAILURES] > (0 if self.age else 1)
         ahead = math.log(self.tol / min(max(row[GAP], self.tol), 1.0))
         ahead /= math.log(min(max(row[RATE], 1e-3), 0.99))
-        slow = (ahead - 2) * len(index) > self.model.price and (self.age > 1 or len(index) == 1)
+        slow = (ahead - 2) * (len(index) + self.model.overhead) > self.model.price and (
+            self.age > 1 or len(index) == 1
+        )
         if not (failing or slow or self._lacks_a_variable()):
             return
+        self.pleas[index[served]] += failing or slow
+        self.rough &= self.pleas[index[served]] < 3
         if row[FAILURES] > 1:
             self.damping = min(max(30 * self.damping, 1e-3), 1e8)
         elif not failing:

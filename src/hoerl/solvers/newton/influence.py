@@ -17,8 +17,9 @@ from hoerl.core.parallel import checkpoint, thread_map
 from hoerl.design.rows import Block
 from hoerl.losses.smooth import DifferentiableLoss
 from hoerl.penalties.separable import Separable
+from hoerl.solvers.newton.anchors import Anchor
 from hoerl.solvers.newton.objective import Objective
-from hoerl.solvers.newton.passes import Anchor, grams
+from hoerl.solvers.newton.passes import grams
 from hoerl.solvers.newton.steps import cholesky, inverted
 from hoerl.solvers.problem import Solution
 

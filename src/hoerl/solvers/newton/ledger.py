@@ -12,7 +12,7 @@ from hoerl.solvers.newton.objective import Objective
 # The last three are fixed: the scales of the loss, and the ERROR to aim for.
 LOSS, VALUE, GAP, ERROR, RATE, FAILURES, DEPTH, IDLE, OPEN = range(9)
 SATURATED, NULL, SETTLED = range(9, 12)
-POINT, GRADIENT, MISFIT = range(3)
+MISFIT = 2  # of a trial, after its point and its gradient
 MEMORY = 5
 LEAST_DAMPING = 1e-10
 

@@ -4,19 +4,18 @@ A model keeps one Hessian for many steps and several values of ``lam``. It need 
 gradients are, and they alone decide where the steps come to rest.
 """
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hoerl.core.arrays import Array
-from hoerl.core.parallel import blas_threads
+from hoerl.core.jit import jit
 from hoerl.design.base import Design
 from hoerl.design.rows import Rows
 from hoerl.penalties.separable import Separable
 from hoerl.solvers.hessians import ColumnHessian, GramHessian, Hessian, prefers_gram
+from hoerl.solvers.newton.anchors import Anchor, take
 from hoerl.solvers.newton.objective import Objective
-from hoerl.solvers.newton.passes import Anchor, take
 from hoerl.solvers.newton.steps import Stepper, cholesky, inverted, is_ridge, stepper_for
 
 _LARGEST_COUPLED = 4000  # variables, beyond which classes are modelled one at a time
@@ -48,21 +47,23 @@ class Model:
 
     Attributes
     ----------
-    price : float
-        Of a new one, in evaluations of one point.
+    price, overhead : float
+        Of a new one, and of a round of trials however few they are, in evaluations of one point.
     """
 
     def __init__(
         self, objective: Objective, variables: Array, parts: list[_Part], price: float
     ) -> None:
         self.objective, self.parts, self.price = objective, parts, price
+        self.overhead = 3.0
         self.covered = np.zeros(len(objective.columns) * objective.problem.outputs, dtype=bool)
         self.covered[variables] = True
 
     @classmethod
     def from_gram(cls, objective: Objective, anchor: Anchor, gram: Array) -> "Model":
         part = _gram_part(objective, anchor, gram, np.arange(len(anchor.level)), anchor.variables)
-        return cls(objective, anchor.variables, [part], _gram_price(objective, len(gram)))
+        price = _gram_price(objective, len(gram)) * gram.itemsize / 8
+        return cls(objective, anchor.variables, [part], price)
 
     @classmethod
     def by_output(cls, objective: Objective, anchor: Anchor, rows: Rows) -> "Model":
@@ -82,13 +83,8 @@ class Model:
 
     def effective_df(self, counts: Array, lams: Array) -> Array:
         """Return the trace of this model's hat matrix, from the coefficients in use."""
-        with self._threads():
-            lost = sum(part.solver.shrinkage(lams) for part in self.parts if part.solver)
+        lost = sum(part.solver.shrinkage(lams) for part in self.parts if part.solver)
         return np.maximum(counts - lost, 0)
-
-    def _threads(self) -> AbstractContextManager[None]:
-        """Keep SciPy's BLAS threads asleep: between short calls they fight with NumPy's."""
-        return blas_threads(1) if 30 < len(self.parts[0].variables) < 1500 else nullcontext()
 
     def step(
         self, points: Array, gradient: Array, lams: Array, starts: Array, tolerances: Array
@@ -105,10 +101,9 @@ class Model:
             level = points[:, part.outputs] - pull @ part.inverse
             if part.solver is not None:
                 coef, slope = points[:, own], gradient[:, own] - pull @ part.means
-                with self._threads():
-                    moved, expected[:, own] = part.solver.step(
-                        coef, slope, lams, starts[:, own], tolerances
-                    )
+                moved, expected[:, own] = part.solver.step(
+                    coef, slope, lams, starts[:, own], tolerances
+                )
                 found[:, own] = moved
                 level -= (moved - coef) @ part.means.T
             found[:, part.outputs] = level * self.objective.has_intercept
@@ -171,22 +166,36 @@ def _gram_part(
     features, own = np.divmod(variables, count)
     gain = scaling.gain[features]
     inverse, means = np.zeros((count, count)), np.zeros((count, len(variables)))
-    matrix = gram[count:, count:]
+    shares = means
     if objective.has_intercept:
-        corner = gram[:count, :count]
+        corner = gram[:count, :count].astype(np.float64)
         if objective.loss.shift_invariant:  # no gradient pulls along the flat direction
-            corner = corner + corner.trace() / count**2
+            corner += corner.trace() / count**2
         root = inverted(cholesky(corner))
         shares = root @ gram[:count, count:]
-        inverse, means, explained = root.T @ root, root.T @ shares, np.dot(shares.T.copy(), shares)
-        matrix = np.subtract(matrix, explained, out=explained)
+        inverse, means = root.T @ root, root.T @ shares
         # A shared Gram matrix is centred for another fold.
         means[own, np.arange(len(own))] += (anchor.center - scaling.center)[features]
-    matrix = matrix * (gain / objective.weight)
-    matrix *= gain[:, None]
-    np.fill_diagonal(matrix, np.abs(matrix.diagonal()))
+    matrix = np.empty((len(variables),) * 2, gram.dtype)
+    _reduce(gram, shares, gain / objective.weight**0.5, matrix)
     solver = _stepper(objective, GramHessian(matrix), variables)
     return _Part(outputs, variables, inverse * objective.weight, means * gain, solver)
+
+
+@jit
+def _reduce(gram: Array, shares: Array, gain: Array, matrix: Array) -> None:
+    """Fill ``matrix`` with the scaled Gram matrix, less what the intercepts' ``shares`` explain."""
+    count, row = len(shares), np.empty(len(gain))
+    for i in range(len(gain)):
+        source = gram[count + i, count:]
+        for j in range(len(gain)):
+            row[j] = source[j]
+        for k in range(count):
+            for j in range(len(gain)):
+                row[j] -= shares[k, i] * shares[k, j]
+        row[i] = abs(row[i])
+        for j in range(len(gain)):
+            matrix[i, j] = row[j] * gain[j] * gain[i]
 
 
 def _column_part(

@@ -13,6 +13,7 @@ from hoerl.penalties.separable import Separable
 from hoerl.solvers.problem import Problem, Scaling, Solution
 
 _SMALL = 2e5  # entries of a design
+_WORTH_SINGLE = 1e7  # operations
 
 
 class Evaluation(NamedTuple):
@@ -86,6 +87,11 @@ class Objective:
         floor += 0 if unitless else 1e-24 * float(np.square(self.intercept + self.origin).sum())
         return max(self.null_loss - self.saturated, floor)
 
+    @cached_property
+    def required(self) -> int:
+        """How many coefficients may be in use at any ``lam``."""
+        return int(self.regularizer.required.sum()) if len(self.columns) else 0
+
     @property
     def is_level(self) -> bool:
         """Whether ``intercept`` is at its best, up to rounding."""
@@ -96,6 +102,18 @@ class Objective:
         """Whether this is a fit to all rows, and so cheap that extra digits cost nothing."""
         problem = self.problem
         return problem.held_out is None and problem.rows.shape[0] * problem.features <= _SMALL
+
+    def allows_single(self, size: int) -> bool:
+        """Say whether a Hessian of so many variables may be tried in single precision.
+
+        It must be large enough to gain, and far from overflow. Only the lasso's kin are tried: the
+        features that they select are seldom nearly dependent.
+        """
+        penalty, large = self.regularizer, self.problem.rows.shape[0] * size**2 > _WORTH_SINGLE
+        if not (large and isinstance(penalty, Separable) and penalty.l1.any()):
+            return False
+        sizes = np.r_[self.scaling.scale, self.scaling.norm, self.curvature**0.5]
+        return bool((np.abs(np.log10(sizes[sizes > 0])) < 5).all())
 
     @property
     def explained(self) -> bool:

@@ -1,7 +1,7 @@
 """Everything that Newton's method reads from the rows. One pass serves every fold and ``lam``."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 from operator import iadd
 from typing import TypeVar, cast
@@ -9,139 +9,17 @@ from typing import TypeVar, cast
 import numpy as np
 
 from hoerl.core.arrays import Array, row_blocks
-from hoerl.core.parallel import checkpoint, thread_map
-from hoerl.design.base import Design
+from hoerl.core.parallel import thread_map
 from hoerl.design.dense import DenseDesign
 from hoerl.design.rows import NEVER_HELD_OUT, Block, Rows
-from hoerl.losses.smooth import DifferentiableLoss, Hessian
+from hoerl.losses.smooth import DifferentiableLoss
+from hoerl.solvers.newton.anchors import Anchor, predict
 from hoerl.solvers.newton.objective import Evaluation, Objective
 from hoerl.solvers.problem import Problem
 
 T = TypeVar("T")
 
 _NO_FOLD = NEVER_HELD_OUT - 1
-_LANES = 8  # fixed, so that sums are added in the same order on any number of threads
-
-
-@dataclass
-class Anchor:
-    """Where to take second derivatives.
-
-    Attributes
-    ----------
-    coef, level : ndarray of shape (m, K) and (K,)
-        In the design's units.
-    variables : ndarray
-        Sorted positions among the m K coefficients.
-    center : ndarray of shape (m,)
-        What the features are measured from.
-    damping : float
-        Added to the curvature of every row.
-    """
-
-    coef: Array
-    level: Array
-    variables: Array
-    center: Array
-    damping: float
-    held_out: int | None
-
-    @classmethod
-    def of(cls, objective: Objective, point: Array, variables: Array, damping: float) -> "Anchor":
-        coef, level = objective.raw(point[None])
-        center, held_out = objective.scaling.center, objective.problem.held_out
-        return cls(coef[0], level[0], variables, center, damping, held_out)
-
-    @property
-    def outputs(self) -> Array:
-        """The column of f that each intercept, and then each variable, acts on."""
-        return np.append(np.arange(len(self.level)), self.variables % len(self.level))
-
-    def hessian(self, loss: DifferentiableLoss, block: Block) -> Hessian:
-        """Return the damped second derivative in f."""
-        weights = block.training_weights(self.held_out)
-        f = predict(block, self.coef[None], self.level[None])[0]
-        hessian = loss.hessian(block.y, f, weights)
-        hessian.diagonal += self.damping * weights[:, None]
-        return hessian
-
-    def gram(self, loss: DifferentiableLoss, block: Block) -> Array:
-        """Return the second derivative in the K intercepts and then the variables."""
-        count, hessian = len(self.level), self.hessian(loss, block)
-        features, outputs = self.variables // count, self.outputs
-        gram = np.zeros((len(outputs), len(outputs))) if count > 1 else None
-        for k in range(count):
-            own = features[outputs[count:] == k]
-            part = _products(block.design, own, hessian.diagonal[:, k], self.center[own])
-            if gram is None:
-                gram = part
-            else:
-                gram[np.ix_(outputs == k, outputs == k)] = part
-        assert gram is not None
-        for factor in hessian.factors(partial(self.columns, block.design), outputs):
-            checkpoint()
-            gram -= factor.T @ factor
-        return gram
-
-    def columns(self, design: Design, rows: Array | slice) -> Array:
-        """Return some rows of the intercepts' columns and the variables', centred."""
-        count, features = len(self.level), self.variables // len(self.level)
-        distinct, place = np.unique(features, return_inverse=True)
-        values = take(design.rows(rows), distinct).dense()
-        x = np.ones((len(values), count + len(features)))
-        np.subtract(
-            values.take(place, 1) if count > 1 else values, self.center[features], x[:, count:]
-        )
-        return x
-
-
-def take(design: Design, columns: Array) -> Design:
-    """Return the design of sorted, distinct columns."""
-    if not len(columns):
-        return DenseDesign(np.empty((design.shape[0], 0)))
-    return design if len(columns) == design.shape[1] else design.take(columns)
-
-
-def _products(design: Design, columns: Array, weights: Array, center: Array) -> Array:
-    """Return the weighted Gram matrix of a column of ones followed by some of X - center."""
-    (n, p), m = design.shape, len(columns)
-    if not m or not weights.any():
-        return np.diag(np.append(weights.sum(), np.zeros(m)))
-    if not isinstance(design, DenseDesign):
-        moments = take(design, columns).moments(np.zeros((n, 1)), weights)
-        mean = np.append(1.0, moments.mean[:m] - center)
-        products = np.outer(mean, moments.weight * mean)
-        products[1:, 1:] += moments.scatter[:m, :m]
-        return products
-
-    def square(rows: slice) -> Array:
-        checkpoint()
-        x, values = np.empty((rows.stop - rows.start, 1 + m)), design.matrix[rows]
-        if m < p:
-            values = values.take(columns, 1) if values.flags.c_contiguous else values[:, columns]
-        x[:, 0] = 1.0
-        np.subtract(values, center, out=x[:, 1:])
-        x *= np.sqrt(np.maximum(weights[rows, None], 0))
-        return x.T @ x
-
-    # A lane holds a Gram matrix of its own, which only pays on tall data.
-    blocks = row_blocks(n, 2 * m, least=1024)
-    count = min(_LANES, len(blocks)) if n > 32 * m else 1
-    lanes = [blocks[lane::count] for lane in range(count)]
-    return reduce(iadd, thread_map(lambda lane: reduce(iadd, map(square, lane)), lanes, n * m * m))
-
-
-def predict(block: Block, coef: Array, level: Array) -> Array:
-    """Return f with shape (L, n, K), laid out with the rows adjacent so that losses vectorize."""
-    length, width, outputs = coef.shape
-    f = np.empty((length * outputs, len(block)))
-    columns = coef.transpose(1, 0, 2).reshape(width, length * outputs)
-    moves = block.design.times(np.ascontiguousarray(columns)).T if coef.any() else 0.0
-    np.add(moves, level.reshape(-1, 1), out=f)
-    f = f.reshape(length, outputs, -1).transpose(0, 2, 1)
-    if block.offset is not None:
-        f += block.offset
-    return f
 
 
 def fold_weights(block: Block, folds: Array) -> Array:
@@ -190,7 +68,7 @@ def _gram_by_fold(
     loss: DifferentiableLoss, anchor: Anchor, folds: int, block: Block
 ) -> list[Array]:
     members = (np.flatnonzero(block.fold == fold) for fold in (*range(folds), NEVER_HELD_OUT))
-    nothing = np.zeros((len(anchor.level) + len(anchor.variables),) * 2)
+    nothing = np.zeros((len(anchor.outputs),) * 2, anchor.precision)
     return [anchor.gram(loss, block.rows(rows)) if len(rows) else nothing for rows in members]
 
 
@@ -245,8 +123,8 @@ def shared_grams(rows: Rows, objectives: Sequence[Objective], anchor: Anchor) ->
     """Return each objective's Gram matrix at one anchor, for the price of one."""
     loss, anchor = objectives[0].loss, replace(anchor, held_out=None)
     if not loss.separable:
-        whole = grams(rows, loss, [anchor])[0] / rows.whole().weights.sum()
-        return [whole * objective.weight for objective in objectives]
+        whole = grams(rows, loss, [anchor])[0] / float(rows.whole().weights.sum())
+        return [whole * float(objective.weight) for objective in objectives]
     parts = rows.sum(partial(_gram_by_fold, loss, anchor, rows.folds))
     total = sum(parts[1:], parts[0])
     folds = (objective.problem.held_out for objective in objectives)

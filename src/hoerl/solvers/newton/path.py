@@ -11,7 +11,7 @@ from hoerl.core.arrays import Array
 from hoerl.design.rows import Block, MemoryRows
 from hoerl.penalties.separable import Separable
 from hoerl.solvers.least_squares import ridge_grid
-from hoerl.solvers.newton import passes
+from hoerl.solvers.newton.anchors import predict, take
 from hoerl.solvers.newton.influence import Influence
 from hoerl.solvers.newton.lattice.sheet import Sheet
 from hoerl.solvers.newton.lattice.stack import Stack
@@ -86,7 +86,7 @@ class _SomeFeatures(Restricted):
 
     def fit(self, columns: Array, lams: Array, start: Array) -> Solution:
         block = self.problem.rows.whole()
-        self.block = replace(block, design=passes.take(block.design, columns))
+        self.block = replace(block, design=take(block.design, columns))
         self.trail = self.trail.on(columns, lams)
         walk = Walk(MemoryRows(self.block), [self.trail], self.tol, self.batch)
         solution = walk.solve(lams)[0]
@@ -95,7 +95,7 @@ class _SomeFeatures(Restricted):
 
     def residuals(self, solution: Solution) -> Array:
         objective = self.trail.objective
-        f = passes.predict(self.block, solution.coef, solution.intercept - objective.origin)
+        f = predict(self.block, solution.coef, solution.intercept - objective.origin)
         return -objective.loss.totals(self.block.y, f, self.problem.weights).gradient
 
 

@@ -13,7 +13,7 @@ from hoerl.design.rows import Block, MemoryRows
 from hoerl.penalties import Ridge
 from hoerl.penalties.base import Layout
 from hoerl.penalties.separable import Separable
-from hoerl.solvers.newton.passes import take
+from hoerl.solvers.newton.anchors import take
 from hoerl.solvers.newton.path import NewtonPath
 from hoerl.solvers.problem import PathSolver, Problem, Solution
 

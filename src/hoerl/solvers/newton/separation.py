@@ -9,6 +9,7 @@ from hoerl.core.arrays import Array
 from hoerl.design.rows import Block
 from hoerl.penalties.separable import Separable
 from hoerl.solvers.newton import passes
+from hoerl.solvers.newton.anchors import Anchor, predict
 from hoerl.solvers.newton.influence import Curvature
 from hoerl.solvers.newton.objective import Objective
 from hoerl.solvers.problem import Solution
@@ -75,7 +76,7 @@ def _escapes(objective: Objective, point: Array, free: Array, lam: Array) -> boo
 
         def tally(block: Block) -> Array:
             kept = np.flatnonzero(block.training_weights(held_out))
-            f = passes.predict(replace(block, offset=None), *raw)[0]
+            f = predict(replace(block, offset=None), *raw)[0]
             escapes = loss.escapes(block.y[kept], f[kept])
             return np.array([(escapes < 0).sum(), (escapes > limit).sum()])
 
@@ -85,7 +86,7 @@ def _escapes(objective: Objective, point: Array, free: Array, lam: Array) -> boo
     rising, escaping = extremes(point * movable.reshape(point.shape), 1.0)
     if (escaping and not rising) or free.sum() > _LARGEST_TESTED:
         return bool(escaping and not rising)
-    anchor = passes.Anchor.of(objective, point[0], np.flatnonzero(free), 0.0)
+    anchor = Anchor.of(objective, point[0], np.flatnonzero(free), 0.0)
     (here,), (gram,) = passes.evaluate(rows, [objective], [point], [anchor])
     root = Curvature.of(objective, anchor, gram, np.zeros(free.sum())).root
     scale = np.append(np.ones(count), np.repeat(objective.scaling.scale, count)[free])

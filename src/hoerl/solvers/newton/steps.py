@@ -1,23 +1,26 @@
 """Ways to minimize one quadratic model plus a penalty, at several values of ``lam``."""
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from hoerl.core.arrays import Array
 from hoerl.core.parallel import checkpoint
+from hoerl.core.symmetric import add_products, mirror
+from hoerl.design.dense import times_few
 from hoerl.penalties.base import Regularizer
 from hoerl.penalties.separable import Separable
-from hoerl.solvers.active_set import ActiveSet
 from hoerl.solvers.hessians import GramHessian, Hessian
-from hoerl.solvers.quadratic import Minimizer, Quadratic, minimizer_for
+from hoerl.solvers.newton import faces
+from hoerl.solvers.newton.faces import COEF, EXPECTED, GIVEN, GRADIENT, IMPLIED, ORIGIN
+from hoerl.solvers.quadratic import Minimizer, Quadratic, load, minimizer_for
 
-_JITTER = 1e-11  # of the diagonal: it outweighs the rounding of a Schur complement
+_MOST_DIFFERENT = 160  # variables in use, between a step and its swept Hessian
+_PANEL = 128  # variables that are swept together
 _WORTH_SHARING = 200  # variables, from which neighbouring values of lam share a ridge term
-_FEW = 48  # variables, for which a factor costs less than the bookkeeping that would save it
+_FEW = 64  # variables, for which a factor costs less than the bookkeeping that would save it
 _PROBED = 20_000  # random signs behind an estimated trace, in at least four vectors
 _NEAR = 1.3  # the ratio by which a shared ridge term may lie outside a batch
 
@@ -45,11 +48,15 @@ def stepper_for(hessian: Hessian, regularizer: Regularizer, null: float, rows: i
         size = len(hessian.matrix)
         shares = size > _WORTH_SHARING and size**2 > 30 * rows
         if is_ridge(regularizer):
-            return _Ridge(hessian.matrix, regularizer.l2, shares)
+            return _Ridge(hessian.matrix.astype(np.float64, copy=False), regularizer.l2, shares)
         if size <= _FEW:
             return _Direct(hessian.matrix, regularizer)
         if shares or not regularizer.l2.any():
-            return _Elimination(hessian.matrix, regularizer)
+            return _Swept(hessian.matrix, regularizer)
+    if isinstance(hessian, GramHessian):
+        hessian = GramHessian(hessian.matrix.astype(np.float64, copy=False))
+    if regularizer.swept:
+        return load("groups.steps:GroupSteps")(hessian, regularizer, null)
     return _Minimizers(hessian, regularizer, null)
 
 
@@ -76,6 +83,11 @@ def cholesky(gram: Array, ridge: Array | float = 0.0) -> Array:
 def inverted(factor: Array) -> Array:
     """Return the inverse of a lower triangle."""
     return lapack.dtrtri(factor, lower=True)[0]
+
+
+def _jitter(gram: Array) -> Array:
+    """Return what outweighs the rounding of a Gram matrix when added to its diagonal."""
+    return max(faces.JITTER, 20 * float(np.finfo(gram.dtype).eps)) * gram.diagonal().astype(float)
 
 
 def _serves(shared: float, lams: Array) -> bool:
@@ -131,18 +143,23 @@ def _probed_shrinkage(hessian: Hessian, ridge: Array) -> float:
 
 
 class _Direct(Stepper):
-    """The lasso's kin on few variables, by one call of the active set for all values of ``lam``."""
+    """The lasso's kin on few variables, with a factor for each ``lam`` at each step."""
 
     def __init__(self, gram: Array, penalty: Separable) -> None:
-        self.gram = gram + np.diag(_JITTER * gram.diagonal())
-        self.active_set = ActiveSet(self.gram, penalty)
+        self.gram = gram[None].astype(np.float64)
+        self.terms = np.array([[*penalty.arrays, _jitter(gram)]])
 
     def step(
         self, coef: Array, gradient: Array, lams: Array, starts: Array, tolerances: Array
     ) -> tuple[Array, Array]:
-        linear = coef @ self.gram - gradient
-        found = self.active_set.solve(linear, lams, starts[0])
-        return found, found @ self.gram - linear
+        # A mixed point may use more coefficients than its start does, or be out of bounds.
+        origins = np.array([starts, gradient + (starts - coef) @ self.gram[0]])
+        first, ones = np.zeros((len(lams), 2), np.intp), np.ones(len(lams))
+        owner = np.zeros(len(lams), np.intp)
+        found = faces.on_blends(
+            origins, self.gram, first, ones, ones, self.terms, owner, lams.copy()
+        )
+        return found[0], found[1]
 
 
 class _Ridge(Stepper):
@@ -183,97 +200,68 @@ class _Ridge(Stepper):
         return lost.sum(axis=1)
 
 
-class _Elimination(Stepper):
-    """The lasso's kin. Coefficients that keep their sign are solved for by one factor.
+class _Swept(Stepper):
+    """The lasso's kin, on a Hessian that is swept on the coefficients in use.
 
-    Between neighbouring values of ``lam`` most coefficients in use stay clear of zero and of their
-    bounds. On this *core* the penalty is linear, so it is minimized out, and the active set has
-    only the few at the *fringe* left to settle. A core coefficient that crosses joins the fringe.
+    Neighbouring values of ``lam`` use nearly the same ones, so each step is one product with that
+    matrix and a small system for the difference. All share the ridge term of one value.
     """
 
     def __init__(self, gram: Array, penalty: Separable) -> None:
         self.gram, self.penalty = gram, penalty
-        self.size = np.sqrt(gram.diagonal())
-        self.split: _Split | None = None
-        self.deepest = self.highest = np.nan
+        self.terms = np.array([penalty.l1, 0 * penalty.l2, penalty.lower, penalty.upper])
+        self.factor, self.shared = np.empty(gram.shape), np.nan
+        self.most = max(_MOST_DIFFERENT, len(gram) // 6)
 
     def step(
         self, coef: Array, gradient: Array, lams: Array, starts: Array, tolerances: Array
     ) -> tuple[Array, Array]:
-        if self.split is None or not self.deepest <= lams[-1] <= lams[0] <= self.highest:
-            self.highest, self.deepest = lams[0], lams[-1]
-            self._divide(self._steady(starts), np.sign(starts[0]), lams)
-        ridge = lams[:, None] * self.penalty.l2
+        l2, middle = self.penalty.l2, len(lams) // 2
+        if np.isnan(self.shared) or (l2.any() and not _serves(self.shared, lams)):
+            self.shared, self.swept = lams[middle], np.zeros(len(l2), dtype=bool)
+            self.matrix = self.gram.copy() if l2.any() else self.gram
+            np.einsum("ii->i", self.matrix)[:] += _jitter(self.gram) + self.shared * l2
+        ridge, states = lams[:, None] * l2, np.empty((len(lams), 6, len(l2)))
+        states[:, ORIGIN], states[:, GRADIENT] = coef, gradient + ridge * coef
+        states[:, COEF] = starts
+        # Starts that share their signs know less than the solution before them.
+        follows = np.append(False, (np.sign(starts[1:]) == np.sign(starts[:-1])).all(axis=1))
+        different = (self._moving(starts[middle], lams[middle]) != self.swept).sum()
+        if different > self.most / math.sqrt(len(lams) + 3) and not (
+            self.swept.any() and follows[middle]
+        ):
+            self._rebase(starts[middle], lams[middle])
+        done = 0
         while True:
-            split = self.split
-            assert split is not None
-            found, expected = split.step(coef, gradient + ridge * coef, lams, starts)
-            if self._clear(found, split.side)[split.core].all():
-                return found, expected - ridge * found
-            steady = self._clear(found - 0.3 * starts, split.side) & self._clear(found, split.side)
-            steady[split.fringe] = False
-            self._divide(steady, split.side, lams)
+            checkpoint()
+            rest, own = states[done:], lams[done:]
+            pull = np.where(rest[:, COEF] > 0, -own[:, None], own[:, None]) * self.penalty.l1
+            given = np.where(self.swept, pull - rest[:, GRADIENT], rest[:, COEF] - rest[:, ORIGIN])
+            given[:, self.swept] *= rest[:, COEF, self.swept] != 0
+            rest[:, GIVEN] = given = given.astype(self.matrix.dtype, copy=False)
+            rest[:, IMPLIED] = times_few(self.matrix, given.T).T
+            model = self.matrix, self.swept, self.terms
+            done += faces.on_swept(*model, own.copy(), rest, follows[done:], self.most, self.factor)
+            if done == len(lams):
+                return states[:, COEF], states[:, EXPECTED] - ridge * states[:, COEF]
+            self._rebase(states[done, COEF], lams[done])
 
-    def _divide(self, steady: Array, side: Array, lams: Array) -> None:
-        self.split = _Split(self.gram, self.penalty, steady, side, lams[len(lams) // 2])
+    def _moving(self, coef: Array, lam: float) -> Array:
+        l1, _, lower, upper = self.terms
+        return ((coef != 0) | (lam * l1 == 0)) & (coef > lower) & (coef < upper)
 
-    def _clear(self, coef: Array, side: Array) -> Array:
-        """Mark the coefficients that lie strictly on their side of 0 and inside their bounds."""
-        low, high, penalty = coef.min(axis=0), coef.max(axis=0), self.penalty
-        signed = (np.minimum(low * side, high * side) > 0) | (penalty.l1 == 0)
-        return signed & (low > penalty.lower) & (high < penalty.upper)
-
-    def _steady(self, starts: Array) -> Array:
-        """Mark the coefficients that are far from 0, given how much they and the others move."""
-        side, drift = np.sign(starts[0]), np.ptp(starts, axis=0) * self.size
-        steady = self._clear(starts, side) & (self.size > 0)
-        if not steady.any():
-            return steady
-        typical = np.sqrt(np.mean(drift[steady] ** 2)) if len(starts) > 1 else np.inf
-        least = np.abs(starts).min(axis=0) * self.size
-        margin = min(typical, np.sort(least[steady])[steady.sum() // 3])
-        return steady & ((least >= margin) | (self.penalty.l1 == 0))
-
-
-class _Split:
-    """A Gram matrix with its core factorized, and the Schur complement of its fringe."""
-
-    def __init__(
-        self, gram: Array, penalty: Separable, steady: Array, side: Array, lam: float
-    ) -> None:
-        self.core, self.fringe, self.side = np.flatnonzero(steady), np.flatnonzero(~steady), side
-        self.slope = (penalty.l1 * side)[self.core]
-        self.penalty = replace(penalty.take(self.fringe), l2=np.zeros(len(self.fringe)))
-        added = lam * penalty.l2 + _JITTER * gram.diagonal()
-        edge = gram.take(self.fringe, axis=0)
-        self.reduced = edge.take(self.fringe, axis=1)
-        self.reduced.ravel()[:: len(self.fringe) + 1] += added[self.fringe]
-        if len(self.core):
-            block = gram.take(self.core, axis=0).take(self.core, axis=1)
-            self.factor = cholesky(block, added[self.core])
-        self.coupling = self._whitened(edge.take(self.core, axis=1))
-        self.reduced -= self.coupling @ self.coupling.T
-        np.fill_diagonal(self.reduced, np.maximum(self.reduced.diagonal(), added[self.fringe]))
-
-    def _whitened(self, rows: Array, back: bool = False) -> Array:
-        if not rows.size:
-            return rows
-        return blas.dtrsm(1.0, self.factor, rows.T, lower=True, trans_a=back, overwrite_b=True).T
-
-    @cached_property
-    def _active_set(self) -> ActiveSet:
-        return ActiveSet(self.reduced, self.penalty)
-
-    def step(self, coef: Array, gradient: Array, lams: Array, starts: Array) -> tuple[Array, Array]:
-        core, fringe = self.core, self.fringe
-        found, expected = np.empty_like(coef), np.empty_like(coef)
-        expected[:, core] = pull = -lams[:, None] * self.slope
-        force = self._whitened(gradient.take(core, axis=1) - pull)
-        if len(fringe):
-            old = coef.take(fringe, axis=1)
-            linear = old @ self.reduced - gradient.take(fringe, axis=1) + force @ self.coupling.T
-            found[:, fringe] = new = self._active_set.solve(linear, lams, starts[0, fringe])
-            expected[:, fringe] = new @ self.reduced - linear
-            force += (new - old) @ self.coupling
-        found[:, core] = coef.take(core, axis=1) - self._whitened(force, back=True)
-        return found, expected
+    def _rebase(self, coef: Array, lam: float) -> None:
+        """Sweep on just the variables that are free to move at ``coef``."""
+        wanted, matrix = self._moving(coef, lam), self.matrix
+        panel = max(_PANEL, len(matrix) // 4)
+        for sign, changing in ((-1.0, self.swept & ~wanted), (1.0, wanted & ~self.swept)):
+            every = np.flatnonzero(changing)
+            for some in np.array_split(every, -(-len(every) // panel)) if len(every) else ():
+                checkpoint()
+                rows = np.empty((len(some), len(matrix)), matrix.dtype)
+                faces.cut(matrix, some, rows)
+                root = inverted(cholesky(np.multiply(sign, rows[:, some], dtype=np.float64)))
+                rows[:, some] = -sign * np.eye(len(some))
+                add_products(root.astype(rows.dtype) @ rows, matrix, -sign)
+        mirror(matrix)
+        self.swept = wanted

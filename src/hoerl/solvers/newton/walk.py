@@ -2,26 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import permutations, takewhile
 
 import numpy as np
 
 from hoerl.core.arrays import Array
-from hoerl.core.parallel import checkpoint, thread_map
+from hoerl.core.parallel import blas_threads, checkpoint, thread_count, thread_map
 from hoerl.design.rows import Rows
 from hoerl.solvers.newton import passes
+from hoerl.solvers.newton.anchors import Anchor
 from hoerl.solvers.newton.descent import Descent, candidates
 from hoerl.solvers.newton.ledger import LEAST_DAMPING, LOSS
 from hoerl.solvers.newton.models import Model, forms_gram
 from hoerl.solvers.newton.objective import Evaluation, Objective
-from hoerl.solvers.newton.passes import Anchor
 from hoerl.solvers.problem import Problem, Solution
 
 _LARGEST_BATCH = 24
 _BATCH_VALUES = 4e5  # coefficients in the points of one batch, of which a descent keeps 20 copies
 _FARTHEST = 0.25  # the ratio of two values of lam that one step should not exceed
 _REMEMBERED = 48
+_LARGE = 1500  # coefficients in use
 
 
 @dataclass
@@ -34,6 +35,8 @@ class Trail:
         Decreasing.
     fits : Evaluation
         At those values.
+    rough : bool
+        Whether Hessians in single precision have served so far.
     """
 
     objective: Objective
@@ -41,6 +44,7 @@ class Trail:
     fits: Evaluation
     model: Model | None = None
     damping: float = LEAST_DAMPING
+    rough: bool = True
 
     @classmethod
     def through(cls, objective: Objective, lams: Array, points: Array) -> "Trail":
@@ -59,7 +63,7 @@ class Trail:
         points = np.zeros((len(kept), 1 + len(columns), self.objective.problem.outputs))
         points[:, np.append(0, new + 1)] = self.fits.points[kept][:, np.append(0, old + 1)]
         trail = Trail.through(self.objective.on(columns), self.lams[kept], points)
-        return replace(trail, damping=self.damping)
+        return replace(trail, damping=self.damping, rough=self.rough)
 
     def foretell(self, lams: Array) -> tuple[Evaluation, Array]:
         """Return the nearest fit, and points and gradients extrapolated in ``lam``.
@@ -108,6 +112,7 @@ class Trail:
         parts = zip(self.fits.at(above), new, self.fits.at(below), strict=True)
         self.fits = Evaluation(*map(np.concatenate, parts))
         self.model, self.damping = descent.model, max(descent.damping / 10, LEAST_DAMPING)
+        self.rough = descent.rough
 
 
 class Walk:
@@ -137,14 +142,22 @@ class Walk:
 
     def advance(self, lams: Array) -> list[Solution]:
         """Return each problem's fits at the first few of decreasing ``lams``."""
-        lams = lams[: self._length(lams)]
+        # Between short calls, the threads of SciPy's BLAS and of NumPy's would fight.
+        first = self.trails[0]
+        used = np.count_nonzero(first.fits.points[-1]) + first.objective.required
+        with blas_threads(1 if used < _LARGE else thread_count()):
+            return self._batch(lams[: self._length(lams)])
+
+    def _batch(self, lams: Array) -> list[Solution]:
         known, guesses = zip(*(trail.foretell(lams) for trail in self.trails), strict=True)
         self._renew_models(lams, known, guesses)
 
         def begin(i: int) -> Descent:
             trail = self.trails[i]
             assert trail.model is not None
-            return Descent(trail.model, lams, known[i], guesses[i], self.tol, trail.damping)
+            return Descent(
+                trail.model, lams, known[i], guesses[i], self.tol, trail.damping, trail.rough
+            )
 
         descents = thread_map(begin, range(len(self.trails)), self.work)
         while running := [descent for descent in descents if len(descent.open)]:
@@ -166,7 +179,7 @@ class Walk:
     def _adapt(self, descents: list[Descent]) -> None:
         points = len(descents) * len(descents[0].lams)
         effort = sum(descent.evaluations for descent in descents) / points
-        self.waste += max(effort - 2.5, 0) * points
+        self.waste += max(effort - 2.5, 0) * (points + len(descents) * descents[0].model.overhead)
         if not descents[0].model.price:  # nothing is saved by sharing it
             self.batch = 1
         elif (effort > 6 and len(descents[0].lams) > 4) or effort > 9:
@@ -187,13 +200,14 @@ class Walk:
         ):
             return
         self.waste, middle = 0.0, len(lams) // 2
-        first, variables = self.objectives[0], np.unique(np.concatenate(wanted))
+        first, variables = self.objectives[0], reduce(np.union1d, wanted)
         anchors = [
             Anchor.of(
                 t.objective,
                 guess[0, middle],
                 own,
                 t.damping * t.objective.curvature_at(fit.loss[0]),
+                t.rough,
             )
             for t, fit, guess, own in zip(self.trails, known, guesses, wanted, strict=True)
         ]
@@ -216,7 +230,7 @@ class Walk:
     def _round(self, descents: list[Descent]) -> None:
         """Evaluate every trial. Where a pass is dear, the same one brings the new Hessians."""
         anchors = {
-            d: Anchor.of(d.objective, d.wish.point, d.wish.variables, d.wish.damping)
+            d: Anchor.of(d.objective, d.wish.point, d.wish.variables, d.wish.damping, d.rough)
             for d in descents
             if d.wish is not None
         }

@@ -8,8 +8,9 @@ borrow a blend of those Hessians, so that most are certified at their first or s
 import numpy as np
 
 from hoerl.core.arrays import Array
+from hoerl.core.parallel import blas_threads
 from hoerl.design.rows import MemoryRows, Rows
-from hoerl.solvers.newton import ledger
+from hoerl.solvers.newton import faces, ledger
 from hoerl.solvers.newton.lattice import loops
 from hoerl.solvers.newton.lattice.stack import Stack
 from hoerl.solvers.newton.ledger import (
@@ -68,7 +69,7 @@ class Sheet:
 
     def solve(self) -> list[Solution]:
         """Return each problem's best fits. Some may have missed the tolerance."""
-        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        with blas_threads(1), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             self._converge()
         shape = len(self.stack.objectives), len(self.grid)
         points = self.best[0].reshape(*shape, *self.stack.shape)
@@ -189,7 +190,8 @@ class Sheet:
         left = ((values - stack.blank[owner, SATURATED]) / null).clip(1e-30, 1)
         damping = self.damping[index] * stack.curvature[owner] * left
         model = self.hessians, self.ends[index], self.shares[index], damping
-        found, curved = loops.step(origins, *model, stack.terms, owner, self.lams[index])
+        found = faces.on_blends(origins, *model, stack.terms, owner, self.lams[index])
+        curved = np.vecdot(*(found - origins))
         # A model that promises more than is left to explain has lost its curvature.
         move = np.sqrt(np.abs(curved) / (2 * left * null))
         if (wild := move > 2).any():
