@@ -9,6 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from hoerl.core.arrays import Array
+from hoerl.core.parallel import blas_threads
+
+_ROWS_PER_THREAD = 1200
+
 
 @cache
 def _routine(library: str, name: str, count: int) -> Any:
@@ -28,6 +33,15 @@ def lapack(name: str, *arguments: Any) -> int:
     status = np.zeros(1, np.intc)
     _call("lapack", name, (*arguments, status))
     return int(status[0])
+
+
+def factorized(matrix: Array, size: int) -> bool:
+    """Put its upper Cholesky factor in the first corner of a matrix in C order, if it has one.
+
+    Small ones get one thread. SciPy's idle threads spin, and would starve NumPy's next product.
+    """
+    with blas_threads(1 + size // _ROWS_PER_THREAD):
+        return not lapack("dpotrf", "L", size, matrix.T)
 
 
 def _call(library: str, name: str, arguments: tuple) -> None:

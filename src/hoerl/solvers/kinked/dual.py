@@ -13,7 +13,7 @@ from scipy import linalg
 
 from hoerl.core.arrays import EPS, Array
 from hoerl.core.parallel import checkpoint, thread_map
-from hoerl.core.routines import lapack
+from hoerl.core.routines import factorized
 from hoerl.losses.kinked import KinkedLoss
 from hoerl.solvers.kinked import dual_loops as loops
 from hoerl.solvers.kinked.kinks import Kinks
@@ -228,6 +228,6 @@ def _factorize(gram: Array, face: Array, room: int, size: float) -> tuple[Array,
     while True:
         loops.gather(gram, face, 1.0, factor)
         factor[np.diag_indices(m)] += jitter
-        if not lapack("dpotrf", "L", m, factor.T):
+        if factorized(factor, m):
             return factor, jitter
         jitter *= 100

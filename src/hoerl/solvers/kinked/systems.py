@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
 from hoerl.core.arrays import Array, row_blocks
-from hoerl.core.routines import lapack
+from hoerl.core.routines import factorized
 from hoerl.solvers.kinked.features import Features
 
 _LARGEST_FACTOR = 4000
@@ -81,10 +82,9 @@ def _by_rows(Z: Features, weights: Array, metric: Metric, gradient: Array) -> Ar
 def _solve(matrix: Array, vector: Array) -> Array:
     for jitter in 10.0 ** np.arange(-15, 1, 3):
         matrix.flat[:: len(matrix) + 1] *= 1 + jitter
-        factor, solved = np.array(matrix, order="C").T, vector[:, None].copy()
-        if not lapack("dposv", "L", len(matrix), 1, factor, solved):
+        if factorized(factor := np.array(matrix, order="C"), len(matrix)):
             break
-    return solved[:, 0]
+    return linalg.cho_solve((factor.T, True), vector, check_finite=False)
 
 
 def _iterate(Z: Features, weights: Array, metric: Metric, gradient: Array) -> Array:
