@@ -35,16 +35,16 @@ def read(X: Any) -> tuple[Array, list[str], dict[int, list[str]], list[int]]:
 
     frame = nw.from_native(X, eager_only=True)
     values, schema = np.empty(frame.shape, order="F"), frame.schema
-    kinds, levels, dates = schema.dtypes(), {}, []
-    plain = (nw.Float64(), nw.Int64())
+    kinds, levels, dates = list(map(type, schema.dtypes())), {}, []
+    plain = (nw.Float64, nw.Int64)
     width = max(_CELLS_AT_ONCE // max(len(frame), 1), 1)
-    for kind in plain:  # together, since a call on a frame costs more than a few rows do
-        alike = [position for position, its in enumerate(kinds) if its == kind]
+    for wanted in plain:  # together, since a call on a frame costs more than a few rows do
+        alike = [position for position, its in enumerate(kinds) if its is wanted]
         for first in range(0, len(alike), width):
             some = alike[first : first + width]
             values[:, some] = (frame if len(some) == len(kinds) else frame[:, some]).to_numpy()
     for position, (name, kind) in enumerate(schema.items()):
-        if kind in plain:
+        if type(kind) in plain:
             continue
         series = frame.get_column(name)
         if kind.is_numeric() or kind == nw.Boolean:

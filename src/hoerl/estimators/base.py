@@ -17,6 +17,7 @@ from hoerl.core.arrays import Array
 from hoerl.core.grammar import resolve
 from hoerl.core.progress import showing
 from hoerl.design.columns import Columns, Table
+from hoerl.design.frames import is_frame
 from hoerl.design.sample import Sample, offsets
 from hoerl.design.streaming.partitions import Partitions, is_dask
 from hoerl.estimators.describing import Describing
@@ -122,14 +123,19 @@ class Estimator(Describing, BaseEstimator, ABC):
         check_is_fitted(self)
         if is_dask(X):
             raise ValueError("This method takes rows in memory. Apply it to each partition.")
-        # scikit-learn's check takes longer than a few rows do, and such an array would pass it.
-        passes = type(X) is np.ndarray and X.shape[1:] == (self.columns_.count,)
-        passes = passes and "feature_names_in_" not in vars(self)
-        if not (passes or isinstance(X, Table)) and type(self.columns_) is Columns:  # no objects
+        if type(self.columns_) is Columns and not self._is_as_fitted(X):  # not any objects
             if getattr(X, "ndim", 2) != 2:
                 Table.of(X)  # explains how to reshape
             validate_data(self, X, reset=False, skip_check_array=True)
         return self.columns_.encode(X)
+
+    def _is_as_fitted(self, X: Any) -> bool:
+        """Say whether X would pass scikit-learn's check, which takes longer than a few rows do."""
+        if isinstance(X, Table):
+            return True
+        if (names := vars(self).get("feature_names_in_")) is None:
+            return type(X) is np.ndarray and X.shape[1:] == (self.columns_.count,)
+        return is_frame(X) and np.array_equal(np.asarray(X.columns, dtype=object), names)
 
     def _settings(self, X: Any, y: Any, sample: Sample, **resolved: Any) -> Settings:
         """Gather the options that this estimator has."""
