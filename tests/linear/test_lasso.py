@@ -120,3 +120,14 @@ def test_an_offset_is_a_known_part_of_f():
     model = Regressor(penalty="lasso").fit(X, y, offset=offset)
     expected = Regressor(penalty="lasso").fit(X, y - offset).predict(X) + offset
     np.testing.assert_allclose(model.predict(X, offset=offset), expected)
+
+
+@pytest.mark.parametrize("shape", [(60, 6), (20, 200)])
+def test_a_refit_counts_the_rank_of_its_features(shape):
+    X, y = regression(*shape)
+    X = np.hstack([X, X[:, :3]])
+    path = hoerl.path(X, y, penalty=ElasticNet(0.2), refit=True)
+    supports = hoerl.path(X, y, penalty=ElasticNet(0.2)).coef != 0
+    ranks = [np.linalg.matrix_rank((X - X.mean(axis=0)) * used) for used in supports]
+    assert path.df.tolist() == ranks
+    assert ranks[-1] < supports[-1].sum()

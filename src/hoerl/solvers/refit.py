@@ -73,18 +73,19 @@ def _least_squares(problem: Problem, path: Solution, fits: int) -> Solution:
         path = path.trimmed()
         quadratic = WorkingFeatures(problem).quadratic(path.columns)
     gram, coef = quadratic.hessian.block(np.arange(len(path.columns))), np.zeros(path.coef.shape)
-    factor = Factor(gram)
+    factor, df = Factor(gram), np.zeros(len(path.lam))
     for support, places in _supports(path):
         for k, linear in enumerate(quadratic.linear.T):
             first = factor.solve(support, linear)
             coef[places, :, k] = first + factor.solve(support, linear - gram @ first)
+        df[places] = min(factor.rank, problem.spread.count - problem.fit_intercept)
     free = Separable.unbounded(*np.zeros((2, len(gram))))
     descent = quadratic.descent(coef) * path.coef.any(axis=2, keepdims=True)
     loss, gap = quadratic.certify(free, coef, 0 * path.lam, descent)
     coef, intercept = problem.unscaled(path.columns, coef, problem.target_center)
     loss = np.sqrt(2 * loss) if problem.loss.kind == "root" else loss
     gap = np.maximum(path.gap, relative(np.minimum(gap, loss), quadratic.constant))
-    return replace(path, coef=coef, intercept=intercept, loss=loss, gap=gap)
+    return replace(path, coef=coef, intercept=intercept, loss=loss, gap=gap, df=df)
 
 
 def _unpenalized(problem: Problem, columns: Array, tol: float) -> Solution | None:

@@ -112,6 +112,7 @@ class _Blends:
             intercept=share[:, None] * path.intercept + (1 - share)[:, None] * refit.intercept,
             loss=(refit.loss**power + rise) ** (1 / power),
             gap=np.where(share == 1, path.gap, refit.gap),
+            df=np.where(share == 1, path.df, refit.df),
         )
 
     def best(self, trial: Trial) -> Trial:
