@@ -44,6 +44,7 @@ class _BlasLimits:
         self.lock = threading.Lock()
         self.asked: list[int] = []
         self.original: list[int] = []
+        self.applied: int | None = None
 
     @functools.cached_property
     def pools(self) -> list[Any]:
@@ -66,8 +67,11 @@ class _BlasLimits:
                 self._apply()
 
     def _apply(self) -> None:
-        for pool, original in zip(self.pools, self.original, strict=True):
-            pool.set_num_threads(min([original, *self.asked]))
+        lowest = min(self.asked, default=None)
+        if lowest != self.applied:
+            self.applied = lowest
+            for pool, original in zip(self.pools, self.original, strict=True):
+                pool.set_num_threads(min([original, *self.asked]))
 
 
 blas_threads = _BlasLimits().at_most

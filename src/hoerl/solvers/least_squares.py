@@ -56,6 +56,7 @@ class Squares(Restricted):
             regularizer = regularizer.take(columns)
         self.columns, self.quadratic = columns, quadratic
         self.minimizer = minimizer_for(quadratic.hessian, regularizer)
+        self.minimizer.alone = self.problem.held_out is None
 
     def fit(self, columns: Array, lams: Array, start: Array) -> Solution:
         complete = len(columns) == self.problem.features

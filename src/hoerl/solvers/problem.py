@@ -94,7 +94,7 @@ class Solution:
         """Put stretches of a path end to end."""
         if len(pieces) == 1:
             return pieces[0]
-        columns = np.unique(np.concatenate([piece.columns for piece in pieces]))
+        columns = np.flatnonzero(np.bincount(np.concatenate([piece.columns for piece in pieces])))
         rest = {k: np.concatenate([getattr(piece, k) for piece in pieces]) for k in cls._PER_LAM}
         coef = np.concatenate([piece.coef_on(columns) for piece in pieces])
         return cls(columns=columns, coef=coef, **rest)

@@ -67,6 +67,8 @@ class Quadratic:
 class Minimizer(ABC):
     """Minimizes quadratics with one Hessian plus one penalty, keeping what it has factorized."""
 
+    alone = True  # if not, other folds keep the threads busy, and splitting a path would only cost
+
     def __init__(self, hessian: Hessian, regularizer: Any) -> None:
         self.hessian, self.regularizer = hessian, regularizer
 

@@ -40,8 +40,8 @@ class SeparableMinimizer(Minimizer):
         if self._is_exact(len(lams), outputs):
             return super().resume(quadratic, lams, start, tolerance, earlier)
         # Two stretches, whatever the number of threads, so that results never differ.
-        split = self._is_sparse and len(lams) > 1 and self.hessian.size > _WORTH_SPLITTING
-        stretches = np.array_split(lams, 2) if split else [lams]
+        split = self.alone and self._is_sparse and self.hessian.size > _WORTH_SPLITTING
+        stretches = np.array_split(lams, min(2, len(lams))) if split else [lams]
         coef, descent = np.empty((2, len(lams), *start.shape))
         for k in range(outputs):
             one = replace(quadratic, linear=quadratic.linear[:, k : k + 1])
@@ -83,7 +83,7 @@ class SeparableMinimizer(Minimizer):
                 _foretell(*earlier, lams[batch], path)
             for _ in range(_TRIES):
                 path[batch], descent[batch], reached = self._first_order.solve(
-                    quadratic, lams[batch], path[batch], tolerance, _PATIENCE
+                    quadratic, lams[batch], path[batch], tolerance, self._patience(path[done])
                 )
                 if not len(batch := batch[~reached]):
                     break
@@ -93,6 +93,13 @@ class SeparableMinimizer(Minimizer):
                 if self._all_exact:
                     break
         return fits
+
+    def _patience(self, coef: Array) -> int:
+        """Return how many steps cost as much as the exact solve that they may spare."""
+        if not (isinstance(self.hessian, ColumnHessian) and self._is_sparse):
+            return _PATIENCE
+        used = min(np.count_nonzero(coef), _LARGEST_EXACT)
+        return _PATIENCE + int(used**3 / (500 * self.hessian.features.nnz + 2e6))
 
     @property
     def _all_exact(self) -> bool:
