@@ -15,6 +15,7 @@ from hoerl.solvers.hessians import GramHessian, Hessian
 _LARGEST_DENSE, _LARGEST_SPARSE = 2500, 32  # groups whose block is formed
 _FLOOR = 1e-10  # of a group's largest curvature, so that rounding does not move its flat directions
 _RELAXATION = 1.3  # descent needs only half of the curvature, and goes faster with less than all
+_QUICKLY_TURNED = 500  # features
 _FEW = 12  # features, whose products do not repay a call of BLAS
 _MEMORY = 40  # operations that take as long as fetching a number does
 _LINE = 16  # numbers of single precision in a cache line
@@ -25,7 +26,7 @@ class Blocks:
 
     A group is turned to its eigenvectors, which makes the model exact. Where that would mix the
     features of a sparse-group penalty, or cost more than it saves, its diagonal is raised to cover
-    the correlations.
+    the correlations. A ``brief`` Hessian serves too few sweeps to repay much.
 
     Attributes
     ----------
@@ -37,7 +38,8 @@ class Blocks:
         The arguments of ``descend``, and the length of an image.
     """
 
-    def __init__(self, hessian: Any, penalty: Grouped) -> None:
+    def __init__(self, hessian: Any, penalty: Grouped, brief: bool = False) -> None:
+        self.brief = brief
         self.hessian, self.diagonal = hessian, hessian.diagonal.copy()
         self.curvature = self.diagonal.copy()
         self.gram = isinstance(hessian, GramHessian)
@@ -79,7 +81,7 @@ class Blocks:
             return 1.3  # turning columns that share few rows would fill them in
         # On wide data it is the correlation between groups that sets the pace.
         wide = not self.gram and 2 * self.hessian.size > self.hessian.features.shape[1]
-        return 2.5 if wide else 0.0
+        return 2.5 if wide or (self.brief and self.hessian.size > _QUICKLY_TURNED) else 0.0
 
     def _store(self) -> None:
         hessian, turn, gain = self.hessian, self.turn, _gain(self.diagonal)

@@ -28,12 +28,15 @@ class Descent:
         self.penalty, self.blocks, self.stalled = penalty, blocks, False
         (order, starts), (m, outputs) = penalty.members, quadratic.linear.shape
         unit, curvature = (np.repeat(a[order], outputs) for a in (blocks.unit, blocks.curvature))
+        steepest = np.maximum.reduceat(curvature, starts[:-1] * outputs)
         groups = (
             order.astype(np.uint64),
             starts.astype(np.uint64),
             unit,
             float(np.sqrt(quadratic.constant)) or 1.0,
             curvature,
+            steepest,
+            steepest == np.minimum.reduceat(curvature, starts[:-1] * outputs),
             np.sqrt(penalty.totals(quadratic.reach**2)),
         )
         terms = (*penalty.profile(1.0), penalty.l1[order], penalty.l2[order])
@@ -52,25 +55,28 @@ class Descent:
         self, quadratic: Quadratic, lam: float, fit: Array, tolerance: float, share: float = 1.0
     ) -> None:
         """Go on until the gap is within ``tolerance``, or its estimate within a share of that."""
-        spent, outputs = 0.0, quadratic.linear.shape[1]
+        spent = 0.0
         for _ in range(_ROUNDS):
             checkpoint()
-            used = np.count_nonzero(fit[0]) // outputs
-            newton = _NEWTON_OVERHEAD + used**2 * (used + 600) * min(outputs, 3) / 3
-            # After one stall, the next lam is likely to stall too.
-            patience = newton / 8 if self.stalled else newton
-            limits = float(share * tolerance), min(patience, _WORK_PER_CALL)
+            limits = float(share * tolerance), min(self._patience(fit), _WORK_PER_CALL)
             settled, work = descend(*self.arrays, float(lam), fit, *limits)
             spent += work
             if settled:
                 self.stalled = False
                 return
             coef = self.restored(fit[:1])
-            if spent >= patience and np.count_nonzero(fit[0]) <= _LARGEST_NEWTON * outputs:
+            if spent >= self._patience(fit):
                 coef = polish(quadratic, self.penalty, lam, coef[0])[None]
                 spent, self.stalled = 0.0, True
             if self.certify(quadratic, np.array([lam]), coef, fit[None])[1][0] <= tolerance:
                 return
+
+    def _patience(self, fit: Array) -> float:
+        """Return the work of Newton's method, or less if the last ``lam`` took that."""
+        outputs = fit.shape[1] // len(self.blocks.unit)
+        used = np.count_nonzero(fit[0]) // outputs
+        newton = _NEWTON_OVERHEAD + used**2 * (used + 600) * min(outputs, 3) / 3
+        return np.inf if used > _LARGEST_NEWTON else newton / 8 if self.stalled else newton
 
     def certify(
         self, quadratic: Quadratic, lams: Array, coef: Array, fits: Array

@@ -1,20 +1,21 @@
 """A path of group-penalized quadratics, each fit guessed from the two before it."""
 
+from contextlib import nullcontext
 from itertools import pairwise
 
 import numpy as np
 
 from hoerl.core.arrays import Array
-from hoerl.core.parallel import thread_map
+from hoerl.core.parallel import blas_threads, thread_map
 from hoerl.penalties.grouped import Grouped
 from hoerl.solvers.groups.blocks import Blocks
 from hoerl.solvers.groups.descent import Descent
 from hoerl.solvers.hessians import Hessian
 from hoerl.solvers.quadratic import Earlier, Minimizer, Quadratic
 
-_CHUNK = 16  # fits between exact certificates, over which rounding adds up
+_BATCH = 21  # fits between exact certificates, over which rounding adds up
 _FARTHEST = 10  # steps that a straight line is trusted for
-_WORTH_SPLITTING = 2e5  # multiplications in a sweep
+_WORTH_SPLITTING = 1e5  # multiplications in a sweep
 
 
 class GroupMinimizer(Minimizer):
@@ -33,49 +34,67 @@ class GroupMinimizer(Minimizer):
         self, quadratic: Quadratic, lams: Array, start: Array, tolerance: float, earlier: Earlier
     ) -> tuple[Array, Array, Array]:
         tolerance, convex = max(tolerance, 1e-15 * quadratic.constant), self.regularizer.convex
+        path, scores = np.empty((len(lams), *start.shape)), np.empty((2, len(lams)))
+        descents: dict[int, Descent] = {}
 
-        def follow(stretch: Array) -> tuple[Array, Array, Array]:
-            seeds = _seeds(stretch[0], start, earlier if convex else None)
-            return self._follow(quadratic, stretch, tolerance, *seeds)
+        def follow(lane: int, stretch: slice) -> None:
+            if lane not in descents:
+                descents[lane] = Descent(quadratic, self.regularizer, self.blocks)
+            seeds = _seeds(lams[stretch.start], start, earlier if convex else None)
+            found = _follow(descents[lane], quadratic, lams[stretch], tolerance, *seeds)
+            path[stretch], scores[:, stretch] = found
 
-        # Two stretches, whatever the number of threads, so that results never differ.
-        if not (convex and len(lams) > 5 and start.size * self.blocks.width > _WORTH_SPLITTING):
-            return follow(lams)
-        stretches = thread_map(follow, np.split(lams, [len(lams) // 2 + 1]))
-        coef, values, gaps = map(np.concatenate, zip(*stretches, strict=True))
-        return coef, values, gaps
-
-    def _follow(
-        self, quadratic: Quadratic, lams: Array, tolerance: float, seeded: Array, seeds: Array
-    ) -> tuple[Array, Array, Array]:
-        """Return the (L, m, K) minimizers, q and the gaps, going on from fits at ``seeded``."""
-        descent, ahead = Descent(quadratic, self.regularizer, self.blocks), len(seeds)
-        path, scores = np.empty((len(lams), *seeds.shape[1:])), np.empty((2, len(lams)))
-        every, known = np.empty((ahead + len(lams), 2, seeds[0].size)), np.append(seeded, lams)
-        every[:ahead], fits = descent.fits(seeds, quadratic.descent(seeds)), every[ahead:]
-
-        def certify(some: slice) -> None:
-            path[some] = descent.restored(fits[some, 0])
-            scores[:, some] = descent.certify(quadratic, lams[some], path[some], fits[some])
-
-        # The first two moves are long, and many later guesses would inherit their rounding.
-        for first, stop in pairwise([0, *range(2, len(lams) - 8, _CHUNK), len(lams)]):
-            for i in range(first, stop):
-                # A convex path goes on in a straight line, and so does its descent.
-                a, b = (0, ahead - 1) if i < 2 else (ahead + i - 2, ahead + i - 1)
-                fits[i], step = every[ahead + i - 1], known[ahead + i - 1] - lams[i]
-                if self.regularizer.convex and abs(step) < _FARTHEST * (known[a] - known[b]):
-                    fits[i] += step / (known[a] - known[b]) * (every[b] - every[a])
-                descent.improve(quadratic, lams[i], fits[i], tolerance)
-            certify(slice(first, stop))  # the sweeps only estimate the gap
-            for i in range(first, stop):
-                for strictness in (0.5, 0.1, 1e-2, 1e-4):
-                    if scores[1, i] <= tolerance:
-                        break
-                    share = strictness * tolerance / scores[1, i]
-                    descent.improve(quadratic, lams[i], fits[i], tolerance, share)
-                    certify(slice(i, i + 1))
+        for batch in np.array_split(np.arange(len(lams)), -(-len(lams) // _BATCH)):
+            first, stop = int(batch[0]), int(batch[-1]) + 1
+            # Two stretches, whatever the number of threads, so that results never differ.
+            work = (np.count_nonzero(start) + start.size / 8) * self.blocks.width
+            splits = self.alone and convex and work > _WORTH_SPLITTING and len(batch) > 5
+            edges = [first, (first + stop + 3) // 2, stop] if splits else [first, stop]
+            stretches = enumerate(slice(*ends) for ends in pairwise(edges))
+            # Once woken, the threads of BLAS would spin in the way of later stretches.
+            with blas_threads(1) if len(batch) > 1 else nullcontext():
+                thread_map(lambda stretch: follow(*stretch), stretches)
+            start, earlier = path[stop - 1], (lams[:stop], path[:stop])
         return path, scores[0], scores[1]
+
+
+def _follow(
+    descent: Descent,
+    quadratic: Quadratic,
+    lams: Array,
+    tolerance: float,
+    seeded: Array,
+    seeds: Array,
+) -> tuple[Array, Array]:
+    """Return the (L, m, K) minimizers, and q over the gaps, going on from fits at ``seeded``."""
+    path, scores = np.empty((len(lams), *seeds.shape[1:])), np.empty((2, len(lams)))
+    ahead, known = len(seeds), np.append(seeded, lams).tolist()
+    every = np.empty((len(known), 2, seeds[0].size))
+    every[:ahead], fits = descent.fits(seeds, quadratic.descent(seeds)), every[ahead:]
+
+    def certify(some: slice) -> None:
+        path[some] = descent.restored(fits[some, 0])
+        scores[:, some] = descent.certify(quadratic, lams[some], path[some], fits[some])
+
+    for i, lam in enumerate(known[ahead:]):
+        # A convex path goes on in a straight line, and so does its descent.
+        a, b = (0, ahead - 1) if i < 2 else (ahead + i - 2, ahead + i - 1)
+        fits[i], step = every[ahead + i - 1], known[ahead + i - 1] - lam
+        if descent.penalty.convex and abs(step) < _FARTHEST * (known[a] - known[b]):
+            fits[i] += step / (known[a] - known[b]) * (every[b] - every[a])
+        descent.improve(quadratic, lam, fits[i], tolerance)
+        if i == 1 == ahead and len(lams) > 4:
+            certify(slice(2))  # these moves were long, and all guesses would inherit their rounding
+    certify(slice(None))  # the sweeps only estimate the gap
+    for i, lam in enumerate(known[ahead:]):
+        for strictness in (0.5, 0.1, 1e-2, 1e-4):
+            if scores[1, i] <= tolerance:
+                break
+            descent.improve(
+                quadratic, lam, fits[i], tolerance, strictness * tolerance / scores[1, i]
+            )
+            certify(slice(i, i + 1))
+    return path, scores
 
 
 def _seeds(lam: float, start: Array, earlier: Earlier) -> tuple[Array, Array]:

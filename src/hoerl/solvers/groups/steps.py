@@ -19,7 +19,7 @@ class GroupSteps(Stepper):
 
     def __init__(self, hessian: Hessian, penalty: Grouped, null: float) -> None:
         self.hessian, self.null = hessian, null
-        blocks = Blocks(hessian, penalty)
+        blocks = Blocks(hessian, penalty, brief=True)
         typical = Quadratic(hessian, np.zeros((hessian.size, 1)), null)
         self.descents = [Descent(typical, penalty, blocks) for _ in range(2)]
         self.work = _SWEEPS * hessian.size * blocks.width

@@ -38,12 +38,13 @@ def descend(
 
     ``data`` is (values, ends, shift, gram), with ``rows`` to index sparse values. Values are
     divided by their feature's ``unit``, and the image also by ``scale``. ``groups`` is (order,
-    starts, unit, scale, curvature, reach), and ``terms`` is (strength, knee, end, l1, l2).
+    starts, unit, scale, curvature, steepest, even, reach), where a group is even if it has one
+    curvature throughout. ``terms`` is (strength, knee, end, l1, l2).
     """
     vectors, image, clearance, moves, changes, images, products = scratch
     coef, descent, start, flat = fit[0], fit[1], vectors[2], image.reshape(-1)
     shares = products[DEPTH]
-    _clear(groups[1], groups[4], terms[0], terms[3], lam, fit, clearance)
+    _clear(groups[1], groups[5], terms[0], terms[3], lam, fit, clearance)
     for e in range(len(coef)):
         start[e] = coef[e]
     for i in range(len(flat)):
@@ -101,7 +102,7 @@ def descend(
 @inlined
 def _clear(
     starts: Array,
-    curvature: Array,
+    steepest: Array,
     strength: Array,
     l1: Array,
     lam: float,
@@ -111,15 +112,15 @@ def _clear(
     """Find how long a move may be, in the Hessian's norm, before each group could leave zero."""
     outputs = _unsigned(fit.shape[1] // len(l1))
     for g in range(len(clearance)):
-        urge, steepest, used = 0.0, 1e-100, False
+        urge, used = 0.0, False
         for a in range(starts[g], starts[g + 1]):
             square = 0.0
             for e in range(a * outputs, a * outputs + outputs):
                 square, used = square + fit[1, e] * fit[1, e], used or fit[0, e] != 0
-                steepest = curvature[e] if curvature[e] > steepest else steepest
             excess = np.sqrt(square) - lam * l1[a]
             urge += excess * excess if excess > 0 else 0.0
-        clearance[g] = -1.0 if used else (lam * strength[g] - np.sqrt(urge)) / np.sqrt(2 * steepest)
+        room = lam * strength[g] - np.sqrt(urge)
+        clearance[g] = -1.0 if used else room / np.sqrt(2 * steepest[g] + 1e-100)
 
 
 @inlined
@@ -190,7 +191,7 @@ def _sweep(
     nothing moves, and the descent is brought up to date instead.
     """
     values, ends, shift, gram = data
-    order, starts, unit, scale, curvature, reach = groups
+    order, starts, unit, scale, curvature, steepest, even, reach = groups
     strength, knee, end, l1, l2 = terms
     aim, amount, coef, descent = vectors[0], vectors[1], fit[0], fit[1]
     outputs, count, waiting = _unsigned(len(image)), _unsigned(len(clearance)), _0
@@ -218,29 +219,28 @@ def _sweep(
                 descent[low + e] -= aim[e] * unit[low + e] * scale
             continue
 
-        total, before, steepest, flattest = 0.0, 0.0, 0.0, np.inf
+        total, before = 0.0, 0.0
         for e in range(size):
             b, d = coef[low + e], curvature[low + e]
             x = descent[low + e] - aim[e] * unit[low + e] * scale + d * b if d > 0 else 0.0
             aim[e], total, before = x, total + x * x, before + b * b
-            steepest, flattest = d if d > steepest else steepest, d if d < flattest else flattest
         if l1[first] > 0:
             total = _soften(aim, lam * l1[first], size, outputs)
         length, threshold, ridge = np.sqrt(total), lam * strength[g], lam * l2[first]
         if before == 0 and length <= threshold:
             continue
-        clearance[g], even, steepest = -1.0, flattest == steepest, steepest + ridge
+        clearance[g], most = -1.0, steepest[g] + ridge
 
         # A concave term gives way to its tangent: at the answer if that is known, else where it is.
         slope, fades, bend, flat = threshold, end[g] < np.inf, lam * knee[g], lam * end[g]
         concavity = strength[g] / (end[g] - knee[g]) if fades else 0.0
         if fades:
             norm = np.sqrt(before)
-            if even and steepest > concavity:
-                norm = (length - concavity * flat) / (steepest - concavity)
+            if even[g] and most > concavity:
+                norm = (length - concavity * flat) / (most - concavity)
             slope = slope if norm <= bend else concavity * (flat - norm) if norm < flat else 0.0
-        share = (length - slope) / (length * steepest) if length > slope else 0.0
-        if share > 0 and not even:
+        share = (length - slope) / (length * most) if length > slope else 0.0
+        if share > 0 and not even[g]:
             _shrink(aim, curvature, low, size, ridge, slope, share * length)
             share = 1.0
         moved, after = 0.0, 0.0
