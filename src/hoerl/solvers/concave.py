@@ -11,7 +11,7 @@ from hoerl.core import progress
 from hoerl.core.arrays import Array
 from hoerl.core.parallel import checkpoint
 from hoerl.penalties.folded import Folded
-from hoerl.solvers.active_set import Factor, settle
+from hoerl.solvers.active_set import Factor
 from hoerl.solvers.hessians import GramHessian
 from hoerl.solvers.problem import PathSolver, Problem, Solution
 from hoerl.solvers.quadratic import Minimizer, Quadratic, load
@@ -37,9 +37,7 @@ class ConcaveMinimizer(Minimizer):
         for i, lam in enumerate(lams):
             for _ in range(_MOST_CALLS):
                 checkpoint()
-                state = factor.ridge, factor.factor, factor.order, factor.count
-                factor.count, done = settle(factor.gram, linear, lam * shape, coef, *state)
-                if done:
+                if factor.settle(linear, lam * shape, coef):
                     break
             path[i, :, 0] = coef
         return path
