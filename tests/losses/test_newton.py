@@ -17,6 +17,8 @@ from hoerl.design.rows import Block, MemoryRows, add
 from hoerl.losses import SmoothLoss, Terms
 from hoerl.penalties import ElasticNet, Lasso, Ridge
 from hoerl.penalties.base import Layout
+from hoerl.solvers.newton import models
+from hoerl.solvers.newton.lattice.sheet import Sheet
 from hoerl.solvers.newton.path import NewtonPath
 from hoerl.solvers.problem import Problem
 
@@ -193,7 +195,11 @@ class Streamed(MemoryRows):
 
     def sum(self, summarize):
         self.passes += 1
-        return reduce(add, (summarize(self.block.rows(slice(i, i + 150))) for i in (0, 150, 300)))
+        thirds = np.array_split(np.arange(len(self.block)), 3)
+        return reduce(add, (summarize(self.block.rows(rows)) for rows in thirds))
+
+    def probe(self, count):
+        return self.block.rows(slice(count))
 
     def glimpse(self):
         return self.block.rows(slice(10))
@@ -216,7 +222,7 @@ def test_streamed_rows_share_passes_among_folds_and_values(name):
         folds = [replace(problem, held_out=fold) for fold in (None, *range(5))]
         paths.append([fit.objective for fit in NewtonPath(folds, 1e-6).solve(grid)])
     np.testing.assert_allclose(*paths, atol=1e-6)
-    assert rows.passes < len(grid)
+    assert rows.passes < 20
 
 
 def test_sparse_ridge_estimates_the_trace_of_its_hat_matrix():
@@ -239,3 +245,53 @@ def test_sparse_data_on_all_features_matches_dense_working_sets(name):
     paths = [hoerl.path(Z, y, SMOOTH[name], "lasso", lam=grid) for Z in (X, X.toarray())]
     assert paths[0].df[-1] > 5
     assert paths[0].objective == pytest.approx(paths[1].objective, abs=1e-7)
+
+
+@pytest.mark.parametrize("penalty", [Lasso(), Ridge(), ElasticNet(lower=-0.1, upper=0.2)], ids=str)
+@pytest.mark.parametrize("name", ["logistic", "multinomial", "huber"])
+def test_all_values_at_once_match_the_walk_that_stands_in_for_them(name, penalty, monkeypatch):
+    X, y, w = example(name)
+    X[:, 5] = np.arange(len(X)) == 0  # constant in one fold
+    estimator = hoerl.Regressor if name == "huber" else hoerl.Classifier
+    model = estimator(SMOOTH[name], penalty, lam=np.geomspace(1, 1e-3, 40), cv=3, tol=1e-10)
+    with monkeypatch.context() as patch:
+        patch.delattr("hoerl.solvers.newton.path._AllFeatures.walk")
+        together = model.fit(X, y, w).path_
+    monkeypatch.setattr(Sheet, "_converge", lambda sheet: None)
+    walked = model.fit(X, y, w).path_
+    np.testing.assert_allclose(together.objective, walked.objective, atol=1e-9)
+    np.testing.assert_allclose(together.score, walked.score, rtol=1e-4)
+    np.testing.assert_allclose(together.df, walked.df, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["logistic", "breslow"])
+def test_single_precision_hessians_reach_the_optimum_on_dependent_columns(name):
+    X, y, _ = example(name, n=700, p=160)
+    X[:, 100:] = X[:, :60] + 1e-5 * X[:, 100:]
+    lam = np.geomspace(0.1, 1e-3, 12)
+    path, coded_y = hoerl.path(X, y, SMOOTH[name], "lasso", lam=lam, tol=1e-9), coded(name, y)
+    f = (X @ path.coef[-1] + path.intercept[-1])[:, None]
+    pull = -X.T @ SMOOTH[name].totals(coded_y, f, np.ones(700)).gradient[:, 0] / (700 * X.std(0))
+    used = path.coef[-1] != 0
+    assert used.sum() > 64
+    assert np.abs(pull).max() <= lam[-1] * (1 + 1e-5)
+    np.testing.assert_allclose(pull[used], lam[-1] * np.sign(path.coef[-1, used]), rtol=1e-5)
+
+
+def test_ridge_with_classes_modelled_apart_keeps_its_fit_and_degrees_of_freedom(monkeypatch):
+    X, y, _ = example("multinomial", n=300, p=140)
+    options = {"lam": [0.3, 0.03], "standardize": True}
+    exact = hoerl.path(X, y, "logistic", "ridge", **options)
+    monkeypatch.setattr(models, "_LARGEST_COUPLED", 0)
+    monkeypatch.setattr("hoerl.solvers.newton.path._EXACT_DF", 0)
+    apart = hoerl.path(X, y, "logistic", "ridge", **options)
+    np.testing.assert_allclose(apart.objective, exact.objective, atol=2e-6)
+    np.testing.assert_allclose(apart.df, exact.df, rtol=0.1)
+
+
+def test_many_rows_start_from_a_sample():
+    X, y, _ = example("logistic", n=20_000)
+    rows = Streamed(Block.of(DenseDesign(X), coded("logistic", y)))
+    fit = NewtonPath([Problem(rows, SMOOTH["logistic"], Lasso(), Layout(np.arange(6)))], 1e-6)
+    assert fit.solve(np.array([1e-3]))[0].gap <= 1e-6
+    assert rows.passes <= 6

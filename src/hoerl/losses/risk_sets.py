@@ -43,24 +43,24 @@ class RiskSets:
 
     def totals(self, f: Array, weights: Array) -> tuple[Array, Array]:
         """Return the loss and its gradient, for each row of f and of weights."""
-        observed = weights * self.event
-        value, gradient = -np.einsum("bn,bn->b", observed, f), np.empty(f.shape)
+        value, gradient = np.empty(len(f)), np.empty(f.shape)
         untied = not self.efron or np.bincount(self.slot, self.event).max() <= 1
 
-        def fill(point: int) -> None:
-            own, weight = f[point], np.array(weights[point])
-            if untied and np.ptp(own) < _HEADROOM:
-                own = own - (top := own.max())
-                risk = np.exp(own, out=own)
-                deaths, rivals = _breslow(self.slot, self.opens, weight, observed[point], risk)
-                value[point] += np.einsum("t,t->", deaths, np.log(rivals) + top)
-                expected = risk
+        def fill(some: slice) -> None:
+            own, weight, expected = f[some], np.array(weights[some], order="C"), gradient[some]
+            observed, top = weight * self.event, own.max(axis=1, keepdims=True)
+            if untied and (top[:, 0] - own.min(axis=1)).max() < _HEADROOM:
+                np.exp(np.subtract(own, top, out=expected), out=expected)
+                deaths, rivals = _breslow(self.slot, self.opens, weight, observed, expected)
+                value[some] = np.vecdot(deaths, np.log(rivals, out=rivals) + top)
             else:
-                table, _, expected = self._tabulate(own, weight)
-                value[point] += np.einsum("t,t->", table[:, _WEIGHT], table[:, _LOG])
-            np.subtract(expected, observed[point], out=gradient[point])
+                for k in range(len(own)):
+                    table, _, expected[k] = self._tabulate(own[k], weight[k])
+                    value[some.start + k] = table[:, _WEIGHT] @ table[:, _LOG]
+            value[some] -= np.vecdot(observed, own)
+            expected -= observed
 
-        thread_map(fill, range(len(f)), 500 * f.size * (f.shape[1] > 2000))
+        thread_map(fill, row_blocks(len(f), 32 * f.shape[1], least=1), 200 * f.size)
         return value, gradient
 
     def shares(self, f: Array) -> Array:
@@ -119,27 +119,29 @@ class _RiskSetHessian(Hessian):
 def _breslow(
     slot: Array, opens: Array, weights: Array, observed: Array, risk: Array
 ) -> tuple[Array, Array]:
-    """Turn ``risk`` into expected events, where one unit serves and ties need no correction.
+    """Turn each row of ``risk`` into expected events, where one unit serves and no ties count.
 
     Return each slot's weight of events, and the risk that they compete with.
     """
-    deaths, rivals, hazard = np.zeros(len(opens)), np.zeros(len(opens)), np.empty(len(opens))
-    count, total = 0, 0.0
-    for i in range(len(slot)):
-        count, total = count + (weights[i] > 0), total + weights[i]
-    for i in range(len(slot)):
-        risk[i] *= weights[i] * (count / total)
-        rivals[slot[i]] += risk[i]
-        deaths[slot[i]] += observed[i]
-    running = 0.0
-    for t in range(len(opens) - 1, -1, -1):
-        running += rivals[t]
-        rivals[t] = running if running > 0 else 1.0
-        running = 0.0 if opens[t] else running
-    for t in range(len(opens)):
-        hazard[t] = running = (0.0 if opens[t] else running) + deaths[t] / rivals[t]
-    for i in range(len(slot)):
-        risk[i] *= hazard[slot[i]]
+    deaths, rivals = np.zeros((len(risk), len(opens))), np.zeros((len(risk), len(opens)))
+    hazard = np.empty(len(opens))
+    for k in range(len(risk)):
+        count, total = 0, 0.0
+        for i in range(len(slot)):
+            count, total = count + (weights[k, i] > 0), total + weights[k, i]
+        for i in range(len(slot)):
+            risk[k, i] *= weights[k, i] * (count / total)
+            rivals[k, slot[i]] += risk[k, i]
+            deaths[k, slot[i]] += observed[k, i]
+        running = 0.0
+        for t in range(len(opens) - 1, -1, -1):
+            running += rivals[k, t]
+            rivals[k, t] = running if running > 0 else 1.0
+            running = 0.0 if opens[t] else running
+        for t in range(len(opens)):
+            hazard[t] = running = (0.0 if opens[t] else running) + deaths[k, t] / rivals[k, t]
+        for i in range(len(slot)):
+            risk[k, i] *= hazard[slot[i]]
     return deaths, rivals
 
 

@@ -83,21 +83,36 @@ class Anchor:
 
     def gram(self, loss: DifferentiableLoss, block: Block) -> Array:
         """Return the second derivative in the K intercepts and then the variables."""
-        hessian, features, outputs = self.hessian(loss, block), self.features, self.outputs
-        count, size = len(self.level), len(outputs)
-        gram = np.zeros((size, size), self.precision) if count > 1 else None
-        for k in range(count):
-            own = outputs == k
-            part = self._products(block.design, features[own], hessian.diagonal[:, k])
-            if gram is None:
-                gram = part
-            else:
-                gram[np.ix_(own, own)] = part
-        assert gram is not None
-        for factor in hessian.factors(partial(self._read, block.design, features), outputs):
+        hessian, design = self.hessian(loss, block), block.design
+        size = len(self.outputs)
+        if type(hessian) is not Hessian and len(block) > 16 * size:  # a thread for each term
+            terms = [
+                partial(self._diagonal, design, hessian),
+                partial(self._coupled, design, hessian, np.zeros((size, size), self.precision)),
+            ]
+            gram = np.add(*thread_map(lambda term: term(), terms, len(block) * size**2))
+        else:
+            gram = self._coupled(design, hessian, self._diagonal(design, hessian))
+        mirror(gram)
+        return gram
+
+    def _diagonal(self, design: Design, hessian: Hessian) -> Array:
+        """Return the lower triangle of the term in which rows and classes stand alone."""
+        features, outputs, size = self.features, self.outputs, len(self.outputs)
+        if len(self.level) == 1:
+            return self._products(design, features, hessian.diagonal[:, 0])
+        gram = np.zeros((size, size), self.precision)
+        for k, weights in enumerate(hessian.diagonal.T):
+            own = np.flatnonzero(outputs == k)
+            part = self._products(design, features[own], weights)
+            gram.reshape(-1)[own[:, None] * size + own] = part
+        return gram
+
+    def _coupled(self, design: Design, hessian: Hessian, gram: Array) -> Array:
+        """Take the loss's coupling from the lower triangle of ``gram``."""
+        for factor in hessian.factors(partial(self._read, design, self.features), self.outputs):
             checkpoint()
             add_products(factor, gram, -1.0)
-        mirror(gram)
         return gram
 
     def columns(self, design: Design, rows: Array | slice) -> Array:

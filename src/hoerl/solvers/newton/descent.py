@@ -20,7 +20,7 @@ from hoerl.solvers.newton.objective import Evaluation, Objective, flat
 from hoerl.solvers.problem import Solution
 
 _MOST_ROUNDS = 400
-_NEARLY_ENTERS = 0.9
+_MARGIN = 0.1  # of lam: a coefficient whose pull is this close to it may enter after a step
 
 
 @dataclass
@@ -47,8 +47,9 @@ def candidates(objective: Objective, points: Array, gradient: Array, lams: Array
     regularizer = objective.regularizer
     chosen = flat(points).any(axis=(0, 2)) | regularizer.required
     urge = np.where(chosen, 0, (objective.entry(gradient) / lams[:, None]).max(axis=0))
-    room = min(int((urge > _NEARLY_ENTERS).sum()) + 8, 200 + int(chosen.sum()))
-    chosen[np.argsort(-urge)[:room]] = True
+    near = 1 - _MARGIN / math.sqrt(objective.problem.outputs)  # classes make a Hessian dearer
+    room = min(int((urge > near).sum()) + 8, 200 + int(chosen.sum()))
+    chosen[np.argpartition(-urge, min(room, size - 1))[:room]] = True
     chosen = regularizer.completed(chosen)
     return np.arange(size) if chosen.mean() > 0.85 else np.flatnonzero(chosen)
 

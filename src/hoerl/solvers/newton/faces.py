@@ -187,12 +187,8 @@ def _settle(
                 total += swept[j]
         if not left and (not entering or count > most):
             return not entering
-        for _ in range(min(entering, _MOST_EXCHANGED)):
-            best = 0
-            for j in range(size):
-                best = j if move[j] > move[best] else best
-            move[best], side[best], order[total] = 0.0, direction[best], best
-            total += not swept[best]
+        if entering:
+            total = _admit(swept, order, total, work)
         fresh, factored, count = not healthy, count, 0
         for k in range(total):
             if swept[order[k]] == (side[order[k]] == 0):
@@ -202,6 +198,23 @@ def _settle(
                 factored = min(factored, k)
     _urges(swept, terms, lam, state, work)
     return True
+
+
+@inlined
+def _admit(swept: Array, order: Array, total: int, work: Array) -> int:
+    """Let in the variables that are pulled hardest; return the new length of ``order``."""
+    stop = total
+    for j in range(len(swept)):
+        order[stop] = j
+        stop += work[_MOVE, j] > 0
+    for first in range(total, min(stop, total + _MOST_EXCHANGED)):
+        best = first
+        for k in range(first, stop):
+            best = k if work[_MOVE, order[k]] > work[_MOVE, order[best]] else best
+        v, order[best] = order[best], order[first]
+        work[_SIDE, v], order[total] = work[_DIRECTION, v], v
+        total += not swept[v]
+    return total
 
 
 @inlined

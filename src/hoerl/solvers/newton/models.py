@@ -5,6 +5,8 @@ gradients are, and they alone decide where the steps come to rest.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -12,11 +14,19 @@ from hoerl.core.arrays import Array
 from hoerl.core.jit import jit
 from hoerl.design.base import Design
 from hoerl.design.rows import Rows
+from hoerl.losses import smooth
 from hoerl.penalties.separable import Separable
 from hoerl.solvers.hessians import ColumnHessian, GramHessian, Hessian, prefers_gram
 from hoerl.solvers.newton.anchors import Anchor, take
 from hoerl.solvers.newton.objective import Objective
-from hoerl.solvers.newton.steps import Stepper, cholesky, inverted, is_ridge, stepper_for
+from hoerl.solvers.newton.steps import (
+    Stepper,
+    cholesky,
+    inverted,
+    is_ridge,
+    probed_shrinkage,
+    stepper_for,
+)
 
 _LARGEST_COUPLED = 4000  # variables, beyond which classes are modelled one at a time
 _LARGEST_GRAM = 12_000
@@ -42,6 +52,43 @@ class _Part:
     solver: Stepper | None
 
 
+class _Coupled(Hessian):
+    """The Hessian in every entry of a point, of a loss that couples the classes within rows."""
+
+    def __init__(self, objective: Objective, design: Design, rows: smooth.Hessian) -> None:
+        self.objective, self.design, self.rows = objective, design, rows
+
+    @cached_property
+    def _blocks(self) -> Array:
+        return self.rows.by_row() / self.objective.weight
+
+    @property
+    def diagonal(self) -> Array:
+        """Roughly: it only preconditions."""
+        squares = np.append(self.objective.has_intercept, self.objective.scaling.norm**2)
+        return np.outer(squares, np.einsum("nkk->k", self._blocks)).ravel()
+
+    def times(self, coef: Array) -> Array:
+        scaling, (n, count, _) = self.objective.scaling, self._blocks.shape
+        points = coef.reshape(len(scaling.gain) + 1, -1)
+        raw = points[1:] * scaling.gain[:, None]
+        f = self.design.times(raw) + (points[0] - scaling.center @ raw)
+        slopes = (self._blocks @ f.reshape(n, count, -1)).reshape(n, -1)
+        sums = slopes.sum(axis=0)
+        products = self.design.transpose_times(slopes) - np.outer(scaling.center, sums)
+        parts = sums * self.objective.has_intercept, products * scaling.gain[:, None]
+        return np.vstack(parts).reshape(coef.shape)
+
+    def block(self, index: Array) -> Array:
+        return self.times(np.eye(self.size)[:, index])[index]
+
+    def df(self, lam: float) -> float:
+        """Estimate the trace of the hat matrix of a ridge, without the intercepts."""
+        l2 = cast(Separable, self.objective.regularizer).l2
+        ridge = np.append(np.zeros(self.objective.problem.outputs), lam * l2)
+        return max(len(l2) - probed_shrinkage(self, ridge), 0.0)
+
+
 class Model:
     """Second derivatives in some of the m K coefficients; steps leave the others at zero.
 
@@ -51,11 +98,13 @@ class Model:
         Of a new one, and of a round of trials however few they are, in evaluations of one point.
     """
 
+    overhead = 3.0
+
     def __init__(
         self, objective: Objective, variables: Array, parts: list[_Part], price: float
     ) -> None:
         self.objective, self.parts, self.price = objective, parts, price
-        self.overhead = 3.0
+        self.coupled: _Coupled | None = None  # the Hessian that the parts only stand in for
         self.covered = np.zeros(len(objective.columns) * objective.problem.outputs, dtype=bool)
         self.covered[variables] = True
 
@@ -69,22 +118,31 @@ class Model:
     def by_output(cls, objective: Objective, anchor: Anchor, rows: Rows) -> "Model":
         """Return a model without the loss's coupling, from the columns where those are cheaper."""
         block, count = rows.whole(), len(anchor.level)
-        weights, parts = anchor.hessian(objective.loss, block).uncoupled(), []
+        hessian = anchor.hessian(objective.loss, block)
+        weights, parts = hessian.uncoupled(), []
         features, outputs = np.divmod(anchor.variables, count)
         if count > 1 and _sums_to_zero(objective):
             weights = 1.5 * weights  # on such steps, the coupling multiplies curvature by 1 to 2
-        price = 0.0  # where there is no Gram matrix, each step costs more than the model did
+        # Without a Gram matrix, a step costs more than the model did unless it is a few sweeps.
+        price = 4.0 * objective.regularizer.swept
         for k in range(count):
             own = outputs == k
             design = take(block.design, features[own])
             parts.append(_column_part(objective, design, weights[:, k], k, anchor.variables[own]))
             price += prefers_gram(design) * _gram_price(objective, design.shape[1])
-        return cls(objective, anchor.variables, parts, price)
+        model = cls(objective, anchor.variables, parts, price)
+        if count > 1 and _sums_to_zero(objective):
+            model.coupled = _Coupled(objective, block.design, hessian)
+        return model
 
     def effective_df(self, counts: Array, lams: Array) -> Array:
         """Return the trace of this model's hat matrix, from the coefficients in use."""
         lost = sum(part.solver.shrinkage(lams) for part in self.parts if part.solver)
-        return np.maximum(counts - lost, 0)
+        df = np.maximum(counts - lost, 0)
+        if self.coupled is not None:  # the parts say how df varies over a batch, but not its size
+            middle = len(lams) // 2
+            df *= self.coupled.df(lams[middle]) / max(df[middle], 1e-300)
+        return df
 
     def step(
         self, points: Array, gradient: Array, lams: Array, starts: Array, tolerances: Array
@@ -143,6 +201,8 @@ def forms_gram(objective: Objective, rows: Rows, variables: Array) -> bool:
     if outputs > 1:
         return objective.loss.shift_invariant and size <= _LARGEST_COUPLED
     design = rows.whole().design
+    if objective.regularizer.swept and not design.is_sparse:
+        return 2 * size <= rows.shape[0]
     return prefers_gram(take(design, variables)) if design.is_sparse else _tall(rows.shape[0], size)
 
 

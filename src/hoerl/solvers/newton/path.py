@@ -13,7 +13,7 @@ from hoerl.penalties.separable import Separable
 from hoerl.solvers.least_squares import ridge_grid
 from hoerl.solvers.newton.anchors import predict, take
 from hoerl.solvers.newton.influence import Influence
-from hoerl.solvers.newton.lattice.sheet import Sheet
+from hoerl.solvers.newton.lattice.sheet import Sheet, longest, suits
 from hoerl.solvers.newton.lattice.stack import Stack
 from hoerl.solvers.newton.objective import Objective
 from hoerl.solvers.newton.separation import refuse_separation
@@ -23,8 +23,6 @@ from hoerl.solvers.problem import PathSolver, Problem, Solution, selecting_grid
 from hoerl.solvers.working_set import Restricted, WorkingSets
 
 _EXACT_DF = 2e9  # operations; beyond, a ridge's degrees of freedom are by the latest model
-_FEW = 64  # coefficients, for which each fit can afford factorizations of its own
-_STRETCH = 128  # values of lam
 
 
 class _AllFeatures:
@@ -33,6 +31,7 @@ class _AllFeatures:
     def __init__(self, nulls: Sequence[Objective], tol: float) -> None:
         self.rows, self.tol = nulls[0].problem.rows, tol
         self.objectives = [null.on(np.arange(self.rows.shape[1])) for null in nulls]
+        self.sheet: Sheet | None = None  # the latest, unless its values were walked
 
     @cached_property
     def walk(self) -> Walk:
@@ -49,28 +48,27 @@ class _AllFeatures:
             top = max(objective.entry(walk.trails[0].fits.gradient[-1:]).max(), 1e-150)
         return float(objective.entry(walk.trails[0].fits.gradient[-1:]).max())
 
-    def solve(self, lams: Array) -> list[Solution]:
-        return self.walk.solve(lams, progress.advance)
-
-
-class _FewFeatures(_AllFeatures):
-    """Many values of ``lam`` at once. A stretch that is not certified so is walked instead."""
-
-    def __init__(self, nulls: Sequence[Objective], tol: float) -> None:
-        super().__init__(nulls, tol)
-        self.stack = Stack(self.objectives, float(tol))
-        self.latest: Sheet | None = None
+    @cached_property
+    def stack(self) -> Stack:
+        return Stack(self.objectives, float(self.tol))
 
     def solve(self, lams: Array) -> list[Solution]:
-        stretches = map(self._stretch, np.array_split(lams, -(-len(lams) // _STRETCH)))
+        if not suits(self.objectives, len(lams)):
+            return self._walked(lams)
+        stretches = map(self._stretch, np.array_split(lams, -(-len(lams) // longest(self.stack))))
         return [Solution.joined(pieces) for pieces in zip(*stretches, strict=True)]
 
+    def _walked(self, lams: Array) -> list[Solution]:
+        self.sheet = None
+        return self.walk.solve(lams, progress.advance)
+
     def _stretch(self, lams: Array) -> list[Solution]:
-        sheet = Sheet(self.stack, self.rows, lams, self.latest and self.latest.nearest(lams))
+        """Solve these values all at once or, should any fit miss its tolerance so, in turn."""
+        sheet = Sheet(self.stack, self.rows, lams, self.sheet and self.sheet.nearest(lams))
         solutions, problem = sheet.solve(), self.objectives[0].problem
         if not all(solution.gap.max() <= self.tol for solution in solutions):
-            return super().solve(lams)
-        self.latest = sheet
+            return self._walked(lams)
+        self.sheet = sheet
         if problem.held_out is None and is_ridge(problem.regularizer):
             solutions[0].df = np.maximum(solutions[0].df - sheet.shrinkage(), 0)
         progress.advance(len(lams) * len(solutions))
@@ -107,9 +105,7 @@ class NewtonPath(PathSolver):
         problems[0].rows.parts(diagonal=True)
         self.nulls, self.has_optimum = null_models(problems), False
         self.driver: _AllFeatures | WorkingSets
-        if _has_few_features(problems[0]):
-            self.driver = _FewFeatures(self.nulls, tol)
-        elif _uses_all_features(problems[0]):
+        if _uses_all_features(problems[0]):
             self.driver = _AllFeatures(self.nulls, tol)
         else:
             self.driver = WorkingSets([_SomeFeatures(null, tol) for null in self.nulls])
@@ -136,7 +132,8 @@ class NewtonPath(PathSolver):
         problem, (n, p) = null.problem, null.problem.rows.shape
         if problem.held_out is None and problem.rows.in_memory and is_ridge(problem.regularizer):
             work = (n + p) * (p * problem.outputs) ** 2 * len(lams) ** 1.5
-            if work < _EXACT_DF and not isinstance(self.driver, _FewFeatures):
+            counted = isinstance(self.driver, _AllFeatures) and self.driver.sheet
+            if work < _EXACT_DF and not counted:
                 solutions[0].df = self.effective_df(solutions[0])
         return solutions
 
@@ -148,11 +145,6 @@ class NewtonPath(PathSolver):
 
     def leave_one_out(self, solution: Solution) -> Callable[[Block], Array]:
         return Influence(self.nulls[0], solution).left_out
-
-
-def _has_few_features(problem: Problem) -> bool:
-    separable = problem.loss.separable and isinstance(problem.regularizer, Separable)
-    return separable and problem.features > 0 and (1 + problem.features) * problem.outputs <= _FEW
 
 
 def _uses_all_features(problem: Problem) -> bool:

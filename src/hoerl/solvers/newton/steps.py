@@ -118,10 +118,10 @@ class _Minimizers(Stepper):
         ridge = self.regularizer
         if not (isinstance(ridge, Separable) and is_ridge(ridge)):
             return 0.0
-        return np.array([_probed_shrinkage(self.hessian, lam * ridge.l2) for lam in lams])
+        return np.array([probed_shrinkage(self.hessian, lam * ridge.l2) for lam in lams])
 
 
-def _probed_shrinkage(hessian: Hessian, ridge: Array) -> float:
+def probed_shrinkage(hessian: Hessian, ridge: Array) -> float:
     """Estimate the trace of (H + R)⁻¹ R by conjugate gradients on fixed random signs."""
     size, total = hessian.size, hessian.diagonal + ridge
     probes = max(4, _PROBED // size)

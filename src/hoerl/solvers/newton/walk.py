@@ -185,7 +185,8 @@ class Walk:
         elif (effort > 6 and len(descents[0].lams) > 4) or effort > 9:
             self.batch = max(self.batch * 2 // 3, 1)
         elif effort < 4.8 or (effort < 6 and self.batch < 4):
-            most = _LARGEST_BATCH if effort < 4 else 10
+            tall = self.rows.shape[0] > 4 * self.size  # else a long batch changes many features
+            most = 10 if effort >= 4 else _LARGEST_BATCH if tall else 13
             self.batch = min(self.batch + min(self.batch, 5), most)
 
     def _renew_models(

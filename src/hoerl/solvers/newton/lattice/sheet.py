@@ -5,11 +5,14 @@ between those. The rest start from a cubic through their neighbours' gradients a
 borrow a blend of those Hessians, so that most are certified at their first or second trial.
 """
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from hoerl.core.arrays import Array
-from hoerl.core.parallel import blas_threads
+from hoerl.core.parallel import blas_threads, thread_map
 from hoerl.design.rows import MemoryRows, Rows
+from hoerl.penalties.separable import Separable
 from hoerl.solvers.newton import faces, ledger
 from hoerl.solvers.newton.lattice import loops
 from hoerl.solvers.newton.lattice.stack import Stack
@@ -26,6 +29,7 @@ from hoerl.solvers.newton.ledger import (
     SATURATED,
     VALUE,
 )
+from hoerl.solvers.newton.objective import Objective
 from hoerl.solvers.problem import Solution
 
 # Moves are measured by the root of the share of the remaining loss that they explain.
@@ -34,7 +38,28 @@ _STALE = 0.03  # the move after which a point takes a new Hessian
 _SLOW = 0.2  # the rate of convergence at which it does so too
 _MOST_ROUNDS = 40
 _PROBE = 4096  # rows
+_WORTH_HALVES = 2e7  # operations
+_HELD = 2**23  # entries of Hessians, of which about a third are filled in
 _SMALL = 5e8  # operations, for which degrees of freedom come from Hessians of their own
+
+
+def suits(objectives: Sequence[Objective], length: int) -> bool:
+    """Say whether ``length`` values of ``lam`` can afford this method's many Hessians."""
+    problem = objectives[0].problem
+    rows, size = problem.rows, (1 + problem.features) * problem.outputs
+    if not (problem.loss.separable and isinstance(problem.regularizer, Separable)):
+        return False
+    if not problem.features or size > 200 or (rows.is_sparse and rows.shape[0] > _PROBE):
+        return False
+    if size <= (40 if rows.in_memory else 64) or (length <= 2 and not rows.in_memory):
+        return True
+    return rows.shape[0] * size**2 <= (1.1e7 if len(objectives) > 1 else 4e6)
+
+
+def longest(stack: Stack) -> int:
+    """Return how many values of ``lam`` a sheet may have."""
+    count, _, size = stack.terms.shape
+    return min(max(_HELD // (count * size**2), 8), 128)
 
 
 class Sheet:
@@ -150,11 +175,28 @@ class Sheet:
         ends = nodes[np.searchsorted(nodes, index)[:, None] + [-1, 0]]
         high, low = self.lams[ends.T]
         shares = (high - self.lams[index]) / np.maximum(high - low, 1e-300)
-        origins = loops.interpolate(self.anchors, self.hessians, ends, shares)
         self.ends[index], self.shares[index], self.drift[index] = ends, shares, 0.0
-        self._step(index, origins, self.ledger[ends[:, 1], VALUE])
+
+        def start(half: slice) -> None:
+            origins = loops.interpolate(self.anchors, self.hessians, ends[half], shares[half])
+            self._step(index[half], origins, self.ledger[ends[half, 1], VALUE])
+
+        self._halves(index, start)
+
+    def _halves(self, index: Array, task: Callable[[slice], None]) -> None:
+        """Do a task on some points. Where the rows are too few to share, threads share folds."""
+        (n, p), owner = self.rows.shape, self.owner[index]
+        middle = int(np.searchsorted(owner, owner[len(index) // 2]))
+        work = len(index) * (n * (4 * p + 200) + 2 * self.trial.shape[1] ** 3)
+        if middle and self.rows.in_memory and n <= _PROBE and work > _WORTH_HALVES:
+            thread_map(task, [slice(middle, None), slice(middle)])
+        else:
+            task(slice(None))
 
     def _round(self, index: Array, curved: Array, certifies: bool) -> None:
+        self._halves(index, lambda half: self._try(index[half], curved[half], certifies))
+
+    def _try(self, index: Array, curved: Array, certifies: bool) -> None:
         """Evaluate some trials, keep those that are better, and prepare the next."""
         stack, owner, lams = self.stack, self.owner[index], self.lams[index]
         trial, packed = stack.evaluate(self.rows, owner, self.trial[index], curved)
