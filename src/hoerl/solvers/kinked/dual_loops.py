@@ -4,6 +4,8 @@ Both methods minimize ``a'Ga / 2 - t'a`` for a in a box, keeping ``F'a`` as it i
 ``residual = t - Ga`` up to date.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hoerl.core.arrays import Array
@@ -45,7 +47,7 @@ def add_rows(total: Array, gram: Array, index: Array, factors: Array) -> None:
 
 
 @jit
-def _ranked(value: float, place: int) -> int:
+def _ranked(value: float, place: int) -> Any:
     """Return an integer that orders floats to 10 digits and ends in 16 bits of their place.
 
     The greatest of these vectorizes, where that of floats with their places does not.
