@@ -95,23 +95,23 @@ class Design(ABC):
         heaviest = int(positions(first)[weights[first].argmax()])
         origin = np.append(self.rows(slice(heaviest, heaviest + 1)).dense(), y[heaviest])
         count, weight, totals = 0, 0.0, np.zeros((2, width))
-        raw = totals[1] if diagonal else np.zeros((width, width))
+        raw = np.zeros((0, 0) if diagonal else (width + 1, width + 1))  # the last row takes sums
         for piece in pieces:
             checkpoint()
             w, target = weights[piece], y[piece] - origin[p:]
             count, weight = count + len(w), weight + float(w.sum())
-            totals[:, p:] += w @ target, w @ target**2
             if diagonal:
+                totals[:, p:] += w @ target, w @ target**2
                 self._add_powers(piece, origin[:p], w, totals)
                 continue
             roots = np.sqrt(w)
-            part = self._shifted(piece, origin[:p], roots, width)
-            np.multiply(target, roots[:, None], out=part[:, p:])
-            totals[0, :p] += roots @ part[:, :p]
+            part = self._shifted(piece, origin[:p], roots, width + 1)
+            part[:, p:-1], part[:, -1] = target * roots[:, None], roots
             symmetric.add_products(part, raw)
-        if not diagonal:
-            symmetric.mirror(raw)
-        return Moments.about(origin, count, weight, totals[0], raw)
+        if diagonal:
+            return Moments.about(origin, count, weight, *totals)
+        symmetric.mirror(raw)
+        return Moments.about(origin, count, weight, raw[-1, :-1], raw[:-1, :-1])
 
     def _shifted(self, rows: Array | slice, origin: Array, roots: Array, width: int) -> Array:
         """Return a new array of some ``width`` that starts with (X[rows] - origin) * roots."""

@@ -34,8 +34,8 @@ class Moments:
         if weight == 0:
             return cls(count, 0.0, origin, raw)
         mean = sums / weight
-        raw -= sums * mean if raw.ndim == 1 else np.outer(sums, mean)
-        return cls(count, weight, origin + mean, raw)
+        excess = sums * mean if raw.ndim == 1 else np.outer(sums, mean)
+        return cls(count, weight, origin + mean, np.subtract(raw, excess, out=excess))
 
     @classmethod
     def pooled(cls, parts: Sequence["Moments"]) -> "Moments":

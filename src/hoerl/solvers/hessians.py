@@ -10,10 +10,14 @@ from scipy import sparse
 
 from hoerl.core.arrays import Array
 from hoerl.core.jit import jit
+from hoerl.core.parallel import blas_threads, even_pieces, thread_map
 from hoerl.design.base import Design
 from hoerl.design.dense import times_few
 from hoerl.design.sparse import DENSE_ENOUGH, SparseDesign
 from hoerl.solvers.problem import Scaling
+
+_BAND = 1024  # rows of a Gram matrix that one thread multiplies
+_UNTHREADED = 2**18  # multiplications that BLAS keeps to one thread
 
 
 class Hessian(ABC):
@@ -58,7 +62,16 @@ class GramHessian(Hessian):
         return self.matrix.diagonal().copy()
 
     def times(self, coef: Array) -> Array:
-        return times_few(self.matrix, coef)
+        if coef.shape[1] == 1 or len(coef) * coef.size < _UNTHREADED:
+            return self.matrix @ coef
+        product, work = np.empty(coef.shape), self.matrix.size * coef.shape[1]
+
+        def fill(rows: slice) -> None:
+            product[rows] = times_few(self.matrix[rows], coef)
+
+        with blas_threads(1):  # its threads would go on spinning, in the way of what follows
+            thread_map(fill, even_pieces(0, len(coef), _BAND), work)
+        return product
 
     def block(self, index: Array) -> Array:
         return self.matrix if len(index) == self.size else self.matrix[np.ix_(index, index)]

@@ -65,7 +65,7 @@ def _check(problem: Problem) -> None:
 
 
 class _Knots:
-    """The knots of one problem, from the top down, each with its features and coefficients."""
+    """The knots of one problem, from the top down, in stretches on the same features."""
 
     def __init__(self, problem: Problem, tall: bool) -> None:
         assert isinstance(problem.regularizer, Separable)
@@ -77,7 +77,7 @@ class _Knots:
         for _ in range(2 * free.any()):
             coef += factor.solve(free, self.quadratic.linear[:, 0] - self.gram @ coef)
         self.entry = self._entries(coef[None])[0]
-        self.lams, self.fits = [float(self.entry.max())], [(self.columns, coef)]
+        self.lams, self.fits = [float(self.entry.max())], [(self.columns, coef[None])]
 
     def _use(self, columns: Array) -> None:
         if len(columns) > _MOST_FEATURES:
@@ -115,7 +115,7 @@ class _Knots:
         p, stalled = self.problem.features, False
         while self.lams[-1] > stop:
             start = np.zeros(p)
-            start[self.fits[-1][0]] = self.fits[-1][1]
+            start[self.fits[-1][0]] = self.fits[-1][1][-1]
             if len(self.columns) < p:
                 chosen = self.free | (start != 0)
                 chosen[self.columns] |= stalled  # without progress the set only grows
@@ -126,7 +126,7 @@ class _Knots:
             lams, coef = self._follow(start[self.columns], stop, np.inf if complete else _STRETCH)
             passed = len(lams) if complete else self._review(lams, coef)
             self.lams += lams[:passed].tolist()
-            self.fits += [(self.columns[b != 0], b[b != 0]) for b in coef[:passed]]
+            self.fits += [(self.columns, coef[:passed])] if passed else []
             stalled = not passed
 
     def _review(self, lams: Array, coef: Array) -> int:
@@ -146,13 +146,14 @@ class _Knots:
         gram, penalty, lam = self.gram, self.penalty.take(self.columns), self.lams[-1]
         pull, side = self.quadratic.linear[:, 0] - gram @ coef, np.sign(coef)
         active, factor = (coef != 0) | self.free[self.columns], Factor(gram)
-        fixed = gram, np.sqrt(gram.diagonal()), penalty.l1, penalty.lower, penalty.upper
+        diagonal = gram.diagonal().copy()
+        fixed = gram, np.sqrt(diagonal), penalty.l1, penalty.lower, penalty.upper
         lams: list[float] = []
         path, scale = [], np.sqrt(2 * self.quadratic.constant)
         for _ in range(1000 + 100 * len(coef)):
             checkpoint()
             direction = factor.solve(active, pull)
-            if direction**2 @ gram.diagonal() > _ILL_CONDITIONED * abs(direction @ pull):
+            if direction**2 @ diagonal > _ILL_CONDITIONED * abs(direction @ pull):
                 for _ in range(3):
                     direction += factor.solve(active, pull - gram @ direction)
             share = _step(*fixed, scale, lam, direction, pull, coef, side, active)
@@ -173,15 +174,21 @@ class _Knots:
 
     def solve(self, lams: Array) -> Solution:
         self.extend(float(lams[-1]))
-        knots, used = np.array(self.lams), [columns for columns, _ in self.fits]
+        knots, used = np.array(self.lams), [own[coef.any(axis=0)] for own, coef in self.fits]
         columns = self.columns if self.tall else np.unique(np.concatenate(used))
         path = np.zeros((len(knots), len(columns)))
-        for row, (own, coef) in zip(path, self.fits, strict=True):
-            row[np.searchsorted(columns, own)] = coef
+        stretches = np.split(path, np.cumsum([len(coef) for _, coef in self.fits])[:-1])
+        for stretch, some, (own, coef) in zip(stretches, used, self.fits, strict=True):
+            if self.tall:
+                stretch[:] = coef
+            else:
+                stretch[:, np.searchsorted(columns, some)] = coef[:, np.searchsorted(own, some)]
         below = np.searchsorted(-knots, -lams)
         above = np.maximum(below - 1, 0)
         span = np.where(below > 0, knots[above] - knots[below], np.inf)
-        coef = path[below] + ((lams - knots[below]) / span)[:, None] * (path[above] - path[below])
+        coef, shares = path[below], (lams - knots[below]) / span
+        off = np.flatnonzero(shares)
+        coef[off] += shares[off, None] * (path[above[off]] - coef[off])
         quadratic = (
             self.quadratic if self.tall else WorkingFeatures(self.problem).quadratic(columns)
         )

@@ -18,6 +18,7 @@ from hoerl.solvers.screening import Screen
 
 _BATCH = 15
 _SPARE = 200  # candidates beyond those in use
+_PRODUCTS = 2**20  # numbers that are few beside any X
 _DRIFT = 0.15  # urges seldom outgrow their forecast by more than this power of the fall in lam
 
 
@@ -170,7 +171,8 @@ class WorkingSets:
         thread_map(_Walk.attempt, walks)
         # Each thread's products stay a small part of X.
         vectors = sum(len(walk.screen.basis) for walk in walks if walk.screen)
-        threads, most = thread_count(), max(16, self.design.shape[0] // 20)
+        n, p = self.design.shape
+        threads, most = thread_count(), max(8, n // 32, _PRODUCTS // p)
         count = min(len(walks), threads * (1 + vectors // (threads * most)))
         with blas_threads(1):  # its threads would go on spinning, in the way of the fits
             thread_map(check, [walks[first::count] for first in range(count)])
