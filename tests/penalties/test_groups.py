@@ -50,6 +50,26 @@ def test_a_wide_path_meets_the_optimality_conditions(n, p, kind):
     assert norms[used[:, 0]].min() > 1 - 1e-3
 
 
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e-30, 1e40), (1e30, 1e-40)])
+def test_units_beyond_the_range_of_single_precision_change_nothing(x_unit, y_unit):
+    X, y = regression(40, 120)
+    options = {"penalty": GroupLasso(np.arange(120) // 6), "standardize": False, "tol": 1e-11}
+    plain, scaled = hoerl.path(X, y, **options), hoerl.path(X * x_unit, y * y_unit, **options)
+    assert scaled.gap.max() <= 1e-11
+    np.testing.assert_allclose(scaled.coef * x_unit / y_unit, plain.coef, atol=1e-7)
+
+
+def test_a_path_in_stretches_is_optimal_and_the_same_on_any_threads():
+    X, y = regression(120, 900)
+    Y = np.column_stack([y, X[:, 7] - y, X[:, 9]]) + np.random.default_rng(0).normal(size=(120, 3))
+    one, two = (hoerl.path(X, Y, penalty="lasso", n_jobs=jobs) for jobs in (1, 2))
+    np.testing.assert_allclose(one.coef, two.coef, atol=1e-9)
+    pull = (Y.T - two.coef @ X.T - two.intercept[..., None]) @ X / spread(X) / 120
+    norms = np.linalg.norm(pull, axis=1) / two.lam[:, None]
+    assert norms.max() < 1 + 1e-3
+    assert norms[two.coef.any(axis=1)].min() > 1 - 1e-3
+
+
 def test_the_levels_of_a_category_enter_together():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({name: rng.choice(list("abcd"), 200) for name in ("soil", "noise")})

@@ -45,7 +45,8 @@ class Descent:
             np.zeros((3, (m + 3) * outputs)),
             aligned((outputs, blocks.width), kind),
             np.empty(len(penalty.strength)),
-            *np.empty((2, DEPTH, m * outputs), kind),
+            np.empty((DEPTH, m * outputs)),
+            np.empty((DEPTH, m * outputs), kind),
             np.empty((DEPTH, outputs * blocks.width), kind),
             np.empty((2 * DEPTH + 1, DEPTH)),
         )
