@@ -10,6 +10,7 @@ from hoerl.design.base import Design, positions
 
 _SMALL_PRODUCT = 10**6  # multiplications
 _FEW = 28  # vectors, for which BLAS spends as long on copying X as on multiplying it
+_WORTH_SHARING = 12  # small products
 _STRIP = 4096  # columns
 
 
@@ -133,18 +134,24 @@ class _LongRows(DenseDesign):
 
 
 def times_few(matrix: Array, vectors: Array) -> Array:
-    """Return matrix @ vectors, which are of one type, without a copy where the vectors are few."""
+    """Return matrix @ vectors, without a copy where the vectors are few."""
     count, in_cache = vectors.shape[1], matrix.nbytes <= 2 * BLOCK_BYTES
     streams = matrix.flags.c_contiguous and count <= _FEW
     slabs = _slabs(matrix, count, least=8 if streams else 64) if streams or in_cache else None
     if slabs is None:
         return matrix @ vectors
-    done, product = slabs[..., 0].size, np.empty((len(matrix), count), matrix.dtype)
+    done, product = (
+        slabs[..., 0].size,
+        np.empty((len(matrix), count), np.result_type(matrix, vectors)),
+    )
     vectors, parts = np.ascontiguousarray(vectors), product[:done].reshape(*slabs.shape[:2], -1)
-    step = -(-len(slabs) // thread_count())
-    shares = [slice(first, first + step) for first in range(0, len(slabs), step)]
-    thread_map(lambda s: np.matmul(slabs[s], vectors, parts[s]), shares, matrix.size * count)
-    product[done:] = matrix[done:] @ vectors
+    if len(slabs) < _WORTH_SHARING:
+        np.matmul(slabs, vectors, parts)
+    else:
+        step = -(-len(slabs) // thread_count())
+        shares = [slice(first, first + step) for first in range(0, len(slabs), step)]
+        thread_map(lambda share: np.matmul(slabs[share], vectors, parts[share]), shares)
+    np.matmul(matrix[done:], vectors, product[done:])
     return product
 
 

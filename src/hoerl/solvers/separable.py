@@ -82,13 +82,14 @@ class SeparableMinimizer(Minimizer):
             elif earlier and not done:
                 _foretell(*earlier, lams[batch], path)
             for _ in range(_TRIES):
+                starts = path[batch]
                 path[batch], descent[batch], reached = self._first_order.solve(
-                    quadratic, lams[batch], path[batch], tolerance, self._patience(path[done])
+                    quadratic, lams[batch], starts, tolerance, self._patience(starts[0])
                 )
                 if not len(batch := batch[~reached]):
                     break
-                for i in batch:
-                    path[i] = self._exact(quadratic, lams[i], path[i])
+                for i, before in zip(batch, starts[~reached], strict=True):
+                    path[i] = self._exact(quadratic, lams[i], before, path[i])
                 descent[batch] = quadratic.descent(path[batch, :, None])[..., 0]
                 if self._all_exact:
                     break
@@ -98,22 +99,24 @@ class SeparableMinimizer(Minimizer):
         """Return how many steps cost as much as the exact solve that they may spare."""
         if not (isinstance(self.hessian, ColumnHessian) and self._is_sparse):
             return _PATIENCE
-        used = min(np.count_nonzero(coef), _LARGEST_EXACT)
+        used = min(int(np.count_nonzero(coef)), _LARGEST_EXACT)
         return _PATIENCE + int(used**3 / (500 * self.hessian.features.nnz + 2e6))
 
     @property
     def _all_exact(self) -> bool:
         return isinstance(self.hessian, GramHessian) and self.hessian.size <= _LARGEST_EXACT
 
-    def _exact(self, quadratic: Quadratic, lam: float, coef: Array) -> Array:
+    def _exact(self, quadratic: Quadratic, lam: float, before: Array, coef: Array) -> Array:
         """Get past the ill conditioning that stalls first-order steps."""
         linear, lams = quadratic.linear[:, 0], np.array([lam])
+        # Stalled steps can leave many small coefficients, which the factor would drop one by one.
+        start = before if np.count_nonzero(coef) > 1.5 * np.count_nonzero(before) else coef
         if self._all_exact:
-            return self._active_set.solve(linear, lams, coef)[0]
-        used = np.flatnonzero((coef != 0) | self.regularizer.required)
+            return self._active_set.solve(linear, lams, start)[0]
+        used = np.flatnonzero((coef != 0) | (start != 0) | self.regularizer.required)
         if len(used) <= _LARGEST_EXACT:
             exact = ActiveSet(self.hessian.block(used), self.regularizer.take(used))
-            coef[used] = exact.solve(linear[used], lams, coef[used])[0]
+            coef[used] = exact.solve(linear[used], lams, start[used])[0]
         return coef
 
 
