@@ -1,15 +1,17 @@
 """The lasso with the logistic, Poisson, multinomial and Cox losses."""
 
 import multiprocessing
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse, special
 
 from benchmarks.clock import timed
 from benchmarks.data import column_scales, fold_labels, lam_grid, signal
-from benchmarks.job import CORES, Job, hoerl_call, python_peer, r_peer, tolerances
+from benchmarks.job import CORES, hoerl_call, python_peer, r_peer, tolerances
+from benchmarks.jobs import linear
 from benchmarks.jobs.linear import ar, scattered, standardized, unscaled
-from benchmarks.targets import CERTIFIED, faster, no_worse
+from benchmarks.targets import faster
 
 TEST_ROWS = 500
 CLASSES = 4
@@ -194,29 +196,13 @@ CV_ADELIE = python_peer(f"adelie, {CORES} processes", adelie_tuned, environment=
 
 
 def path_job(name, title, data, peers):
-    return Job(
-        name=name,
-        title=title,
-        data=data,
-        hoerl=hoerl_call(hoerl_path),
-        peers=peers,
-        quality=path_quality,
-        targets=[faster(2), CERTIFIED],
-        limit=20,
-    )
+    job = linear.path_job(name, title, data, peers, faster(2))
+    return replace(job, hoerl=hoerl_call(hoerl_path), quality=path_quality, limit=20)
 
 
 def tuned_job(name, title, data, peers):
-    return Job(
-        name=name,
-        title=title,
-        data=data,
-        hoerl=hoerl_call(hoerl_tuned),
-        peers=peers,
-        quality=tuned_quality,
-        targets=[faster(3), CERTIFIED, no_worse()],
-        limit=40,
-    )
+    job = linear.tuned_job(name, title, data, peers, faster(3))
+    return replace(job, hoerl=hoerl_call(hoerl_tuned), quality=tuned_quality, limit=40)
 
 
 WIDE, TALL = likelihood("binomial", 500, 20_000), likelihood("binomial", 50_000, 200)

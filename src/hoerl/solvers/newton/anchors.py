@@ -59,8 +59,7 @@ class Anchor:
         """Return the anchor at a point. A ``rough`` one takes single precision where it can."""
         coef, level = objective.raw(point[None])
         center, held_out = objective.scaling.center, objective.problem.held_out
-        single = rough and objective.allows_single(len(variables))
-        precision = np.float32 if single else np.float64
+        precision = np.float32 if rough and objective.allows_single else np.float64
         return cls(coef[0], level[0], variables, center, damping, held_out, precision)
 
     @property

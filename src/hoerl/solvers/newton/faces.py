@@ -105,7 +105,7 @@ def cut(matrix: Array, some: Array, rows: Array) -> None:
             row[j] = 0.0
 
 
-@jit
+@inlined
 def _settle(
     matrix: Array,
     swept: Array,
@@ -259,7 +259,7 @@ def _wall(direction: float, side: float, threshold: float, lower: float, upper: 
     return 0.0 if (threshold > 0) & (direction * side < 0) & (wall * side < 0) else wall
 
 
-@jit
+@inlined
 def _solve(
     gram: Array, swept: Array, order: Array, done: int, count: int, factor: Array, vector: Array
 ) -> None:

@@ -103,14 +103,17 @@ class Objective:
         problem = self.problem
         return problem.held_out is None and problem.rows.shape[0] * problem.features <= _SMALL
 
-    def allows_single(self, size: int) -> bool:
-        """Say whether a Hessian of so many variables may be tried in single precision.
+    @cached_property
+    def allows_single(self) -> bool:
+        """Whether Hessians may be tried in single precision.
 
-        It must be large enough to gain, and far from overflow. Only the lasso's kin are tried: the
-        features that they select are seldom nearly dependent.
+        The problem must be large enough to gain, and far from overflow. Only the lasso's kin are
+        tried: the features that they select are seldom nearly dependent.
         """
-        penalty, large = self.regularizer, self.problem.rows.shape[0] * size**2 > _WORTH_SINGLE
-        if not (large and isinstance(penalty, Separable) and penalty.l1.any()):
+        problem = self.problem
+        work = problem.rows.shape[0] * (problem.features * problem.outputs) ** 2
+        penalty = problem.regularizer
+        if not (work > _WORTH_SINGLE and isinstance(penalty, Separable) and penalty.l1.any()):
             return False
         sizes = np.r_[self.scaling.scale, self.scaling.norm, self.curvature**0.5]
         return bool((np.abs(np.log10(sizes[sizes > 0])) < 5).all())

@@ -49,7 +49,8 @@ def stepper_for(hessian: Hessian, regularizer: Regularizer, null: float, rows: i
         shares = size > _WORTH_SHARING and size**2 > 30 * rows
         if is_ridge(regularizer):
             return _Ridge(hessian.matrix.astype(np.float64, copy=False), regularizer.l2, shares)
-        if size <= _FEW:
+        # A fit that starts in single precision stays with one loop, and so compiles only that.
+        if size <= _FEW and (hessian.matrix.dtype == np.float64 or regularizer.l2.any()):
             return _Direct(hessian.matrix, regularizer)
         if shares or not regularizer.l2.any():
             return _Swept(hessian.matrix, regularizer)
