@@ -100,7 +100,7 @@ class Anchor:
         features, outputs, size = self.features, self.outputs, len(self.outputs)
         if len(self.level) == 1:
             return self._products(design, features, hessian.diagonal[:, 0])
-        gram = np.zeros((size, size), self.precision)
+        gram: Array = np.zeros((size, size), self.precision)
         for k, weights in enumerate(hessian.diagonal.T):
             own = np.flatnonzero(outputs == k)
             part = self._products(design, features[own], weights)
@@ -124,10 +124,8 @@ class Anchor:
         rows = np.arange(*rows.indices(design.shape[0])) if isinstance(rows, slice) else rows
         first = int((features == _ONES).sum())
         features = features[first:]
-        center, x = (
-            self.center[features],
-            np.empty((len(rows), first + len(features)), self.precision),
-        )
+        center = self.center[features]
+        x: Array = np.empty((len(rows), first + len(features)), self.precision)
         if isinstance(design, DenseDesign):
             values = design.matrix
         else:
@@ -150,7 +148,7 @@ class Anchor:
             return products.astype(self.precision, copy=False)
 
         def lane(own: Array) -> Array:
-            total = np.zeros((size, size), self.precision)
+            total: Array = np.zeros((size, size), self.precision)
             for some in np.array_split(own, -(-len(own) // _HEIGHT)):
                 checkpoint()
                 add_products(self._read(design, features, some, np.sqrt(weights[some])), total)

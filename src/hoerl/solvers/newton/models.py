@@ -226,7 +226,7 @@ def _gram_part(
     features, own = np.divmod(variables, count)
     gain = scaling.gain[features]
     inverse, means = np.zeros((count, count)), np.zeros((count, len(variables)))
-    shares = means
+    shares: Array = means
     if objective.has_intercept:
         corner = gram[:count, :count].astype(np.float64)
         if objective.loss.shift_invariant:  # no gradient pulls along the flat direction

@@ -68,7 +68,7 @@ def _gram_by_fold(
     loss: DifferentiableLoss, anchor: Anchor, folds: int, block: Block
 ) -> list[Array]:
     members = (np.flatnonzero(block.fold == fold) for fold in (*range(folds), NEVER_HELD_OUT))
-    nothing = np.zeros((len(anchor.outputs),) * 2, anchor.precision)
+    nothing: Array = np.zeros((len(anchor.outputs),) * 2, anchor.precision)
     return [anchor.gram(loss, block.rows(rows)) if len(rows) else nothing for rows in members]
 
 

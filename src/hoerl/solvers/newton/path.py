@@ -64,7 +64,8 @@ class _AllFeatures:
 
     def _stretch(self, lams: Array) -> list[Solution]:
         """Solve these values all at once or, should any fit miss its tolerance so, in turn."""
-        sheet = Sheet(self.stack, self.rows, lams, self.sheet and self.sheet.nearest(lams))
+        start = self.sheet.nearest(lams) if self.sheet else None
+        sheet = Sheet(self.stack, self.rows, lams, start)
         solutions, problem = sheet.solve(), self.objectives[0].problem
         if not all(solution.gap.max() <= self.tol for solution in solutions):
             return self._walked(lams)

@@ -206,6 +206,11 @@ class _Swept(Stepper):
 
     Neighbouring values of ``lam`` use nearly the same ones, so each step is one product with that
     matrix and a small system for the difference. All share the ridge term of one value.
+
+    Attributes
+    ----------
+    dependent : int
+        How many coefficients in use were left unswept, since the others all but span them.
     """
 
     def __init__(self, gram: Array, penalty: Separable) -> None:
@@ -219,33 +224,41 @@ class _Swept(Stepper):
     ) -> tuple[Array, Array]:
         l2, middle = self.penalty.l2, len(lams) // 2
         if np.isnan(self.shared) or (l2.any() and not _serves(self.shared, lams)):
-            self.shared, self.swept = lams[middle], np.zeros(len(l2), dtype=bool)
-            self.matrix = self.gram.copy() if l2.any() else self.gram
-            np.einsum("ii->i", self.matrix)[:] += _jitter(self.gram) + self.shared * l2
+            self._share(lams[middle])
         ridge, states = lams[:, None] * l2, np.empty((len(lams), 6, len(l2)))
         states[:, ORIGIN], states[:, GRADIENT] = coef, gradient + ridge * coef
-        states[:, COEF] = starts
+        states[:, COEF], signs = starts, np.sign(starts)
         # Starts that share their signs know less than the solution before them.
-        follows = np.append(False, (np.sign(starts[1:]) == np.sign(starts[:-1])).all(axis=1))
+        follows = np.append(False, (signs[1:] == signs[:-1]).all(axis=1))
         different = (self._moving(starts[middle], lams[middle]) != self.swept).sum()
-        if different > self.most / math.sqrt(len(lams) + 3) and not (
-            self.swept.any() and follows[middle]
-        ):
+        far = different - self.dependent > self.most / math.sqrt(len(lams) + 3)
+        if far and not (follows[middle] and self.swept.any()):
             self._rebase(starts[middle], lams[middle])
-        done = 0
-        while True:
-            checkpoint()
-            rest, own = states[done:], lams[done:]
-            pull = np.where(rest[:, COEF] > 0, -own[:, None], own[:, None]) * self.penalty.l1
-            given = np.where(self.swept, pull - rest[:, GRADIENT], rest[:, COEF] - rest[:, ORIGIN])
-            given[:, self.swept] *= rest[:, COEF, self.swept] != 0
-            rest[:, GIVEN] = given = given.astype(self.matrix.dtype, copy=False)
-            rest[:, IMPLIED] = times_few(self.matrix, given.T).T
-            model = self.matrix, self.swept, self.terms
-            done += faces.on_swept(*model, own.copy(), rest, follows[done:], self.most, self.factor)
-            if done == len(lams):
-                return states[:, COEF], states[:, EXPECTED] - ridge * states[:, COEF]
+        done = self._settle(states, lams, follows)
+        while done < len(lams):
+            self.most += 4  # so that this ends, whatever rounding does
             self._rebase(states[done, COEF], lams[done])
+            done += self._settle(states[done:], lams[done:], follows[done:])
+        return states[:, COEF], states[:, EXPECTED] - ridge * states[:, COEF]
+
+    def _share(self, lam: float) -> None:
+        """Start afresh, with the ridge term of this ``lam``."""
+        l2 = self.penalty.l2
+        self.shared, self.swept, self.dependent = lam, np.zeros(len(l2), dtype=bool), 0
+        self.matrix = self.gram.copy() if l2.any() else self.gram
+        diagonal = self.gram.diagonal() + _jitter(self.gram) + lam * l2
+        np.fill_diagonal(self.matrix, diagonal)
+        self.gain = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
+
+    def _settle(self, states: Array, lams: Array, follows: Array) -> int:
+        checkpoint()
+        coef, matrix = states[:, COEF], self.matrix
+        pull = -lams[:, None] * self.penalty.l1 * np.sign(coef) - states[:, GRADIENT]
+        given = np.where(self.swept, pull * (coef != 0), coef - states[:, ORIGIN])
+        states[:, GIVEN] = given = given.astype(matrix.dtype, copy=False)
+        states[:, IMPLIED] = times_few(matrix, given.T).T
+        model, most = (matrix, self.swept, self.terms), self.most + self.dependent
+        return faces.on_swept(*model, lams.copy(), states, follows, most, self.factor)
 
     def _moving(self, coef: Array, lam: float) -> Array:
         l1, _, lower, upper = self.terms
@@ -253,16 +266,32 @@ class _Swept(Stepper):
 
     def _rebase(self, coef: Array, lam: float) -> None:
         """Sweep on just the variables that are free to move at ``coef``."""
-        wanted, matrix = self._moving(coef, lam), self.matrix
-        panel = max(_PANEL, len(matrix) // 4)
+        wanted, panel = self._moving(coef, lam), max(_PANEL, len(coef) // 4)
         for sign, changing in ((-1.0, self.swept & ~wanted), (1.0, wanted & ~self.swept)):
             every = np.flatnonzero(changing)
-            for some in np.array_split(every, -(-len(every) // panel)) if len(every) else ():
+            for first in range(0, len(every), panel):
                 checkpoint()
-                rows = np.empty((len(some), len(matrix)), matrix.dtype)
-                faces.cut(matrix, some, rows)
-                root = inverted(cholesky(np.multiply(sign, rows[:, some], dtype=np.float64)))
-                rows[:, some] = -sign * np.eye(len(some))
-                add_products(root.astype(rows.dtype) @ rows, matrix, -sign)
-        mirror(matrix)
-        self.swept = wanted
+                some = every[first : first + panel]
+                self._sweep(self._independent(some) if sign > 0 else some, sign)
+        mirror(self.matrix)
+        self.dependent = int((wanted != self.swept).sum())
+
+    def _independent(self, some: Array) -> Array:
+        """Return those that have a pivot well clear of rounding."""
+        gain, least = self.gain[some], float(np.finfo(self.matrix.dtype).eps) ** 0.6
+        block = self.matrix[some].take(some, axis=1) * gain * gain[:, None]
+        if not block.diagonal().max() > least:
+            return some[:0]
+        _, order, rank, _ = lapack.dpstrf(block.T, least, overwrite_a=True)
+        return some[np.sort(order[:rank] - 1)]
+
+    def _sweep(self, some: Array, sign: float) -> None:
+        """Sweep the lower triangle on some variables or, with a ``sign`` of -1, undo that."""
+        if not len(some):
+            return
+        rows = np.empty((len(some), len(self.matrix)), self.matrix.dtype)
+        faces.cut(self.matrix, some, rows)
+        root = inverted(cholesky(np.multiply(sign, rows[:, some], dtype=np.float64)))
+        rows[:, some] = -sign * np.eye(len(some))
+        add_products(root.astype(rows.dtype) @ rows, self.matrix, -sign)
+        self.swept[some] = sign > 0

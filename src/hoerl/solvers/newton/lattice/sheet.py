@@ -172,7 +172,7 @@ class Sheet:
         if not new.any():
             return
         index, nodes = self._points(new), self._points(known)
-        ends = nodes[np.searchsorted(nodes, index)[:, None] + [-1, 0]]
+        ends = nodes[np.add.outer(np.searchsorted(nodes, index), [-1, 0])]
         high, low = self.lams[ends.T]
         shares = (high - self.lams[index]) / np.maximum(high - low, 1e-300)
         self.ends[index], self.shares[index], self.drift[index] = ends, shares, 0.0
