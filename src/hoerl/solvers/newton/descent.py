@@ -14,12 +14,23 @@ import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.solvers.newton import ledger
-from hoerl.solvers.newton.ledger import DEPTH, FAILURES, GAP, LEAST_DAMPING, LOSS, OPEN, RATE, VALUE
+from hoerl.solvers.newton.ledger import (
+    DEPTH,
+    FAILURES,
+    GAP,
+    IDLE,
+    LEAST_DAMPING,
+    LOSS,
+    OPEN,
+    RATE,
+    VALUE,
+)
 from hoerl.solvers.newton.models import Model
 from hoerl.solvers.newton.objective import Evaluation, Objective, flat
 from hoerl.solvers.problem import Solution
 
 _MOST_ROUNDS = 400
+_ROUGH_ROUNDS = 18
 _MARGIN = 0.1  # of lam: a coefficient whose pull is this close to it may enter after a step
 
 
@@ -73,7 +84,7 @@ class Descent:
     wish : Wish or None
         Set when the next pass should also bring a new model.
     rough : bool
-        Whether that may be in single precision, as it is until new models stop helping.
+        Whether that may be in single precision, as it is until a batch takes many rounds.
     best : ndarray of shape (2, L, 1 + m, K)
         The best points so far, and their gradients.
     """
@@ -100,7 +111,6 @@ class Descent:
         self.history = np.empty((length, ledger.MEMORY, 3, size))
         self.rounds = self.evaluations = self.age = self.models = 0
         self.damping, self.rough = damping, rough
-        self.pleas = [0] * length  # for a better model
         self.wish: Wish | None = None
         perfect = known.loss - self.objective.saturated <= tol * self.objective.null
         if perfect and not problem.regularizer.convex:
@@ -170,10 +180,12 @@ class Descent:
         slow = (ahead - 2) * (len(index) + self.model.overhead) > self.model.price and (
             self.age > 1 or len(index) == 1
         )
-        if not (failing or slow or self._lacks_a_variable()):
+        # Single precision blurs nearly dependent columns, and steps then crawl along them.
+        crawls = self.rounds == _ROUGH_ROUNDS and self.rough and objective.allows_single
+        if crawls:
+            self.rough, self.ledger[:, IDLE] = False, 0
+        if not (failing or slow or crawls or self._lacks_a_variable()):
             return
-        self.pleas[index[served]] += failing or slow
-        self.rough &= self.pleas[index[served]] < 3
         if row[FAILURES] > 1:
             self.damping = min(max(30 * self.damping, 1e-3), 1e8)
         elif not failing:
@@ -182,7 +194,7 @@ class Descent:
         both = np.concatenate([points, self.trial])
         variables = candidates(objective, both, gradient, self.lams[index])
         damping = self.damping * objective.curvature_at(row[LOSS])
-        if row[FAILURES]:
+        if row[FAILURES] or crawls:
             self.wish = Wish(points[served], variables, damping, None)
         else:
             self.wish = Wish(self.trial[served], variables, damping, index[served])

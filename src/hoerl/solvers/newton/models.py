@@ -153,7 +153,8 @@ class Model:
         """
         shape, count = points.shape, points.shape[2]
         points, gradient, starts = (a.reshape(len(lams), -1) for a in (points, gradient, starts))
-        found, expected = np.zeros_like(points), np.zeros_like(points)
+        found: Array = np.zeros_like(points)
+        expected: Array = np.zeros_like(points)
         for part in self.parts:
             own, pull = part.variables + count, gradient[:, part.outputs]
             level = points[:, part.outputs] - pull @ part.inverse
