@@ -32,6 +32,8 @@ class Blocks:
     ----------
     turn, back : csr_array or None
         The orthogonal change of coordinates, within groups, and its inverse.
+    places : ndarray of shape (m,)
+        Where each feature comes in the order of the groups.
     curvature, unit : ndarray of shape (m,)
         The model, and the root of the true diagonal, by which the stored values are divided.
     data, rows, width
@@ -39,8 +41,7 @@ class Blocks:
     """
 
     def __init__(self, hessian: Any, penalty: Grouped, brief: bool = False) -> None:
-        self.brief = brief
-        self.hessian, self.diagonal = hessian, hessian.diagonal.copy()
+        self.hessian, self.diagonal, self.brief = hessian, hessian.diagonal.copy(), brief
         self.curvature = self.diagonal.copy()
         self.gram = isinstance(hessian, GramHessian)
         self.scattered = not self.gram and sparse.issparse(hessian.features)
@@ -77,11 +78,12 @@ class Blocks:
         return [(index, vectors * (diagonal[turned] > 0)[..., None])]
 
     def _tolerated_overlap(self) -> float:
+        """Return the largest eigenvalue of its correlations above which a group is turned."""
         if self.scattered:
             return 1.3  # turning columns that share few rows would fill them in
         # On wide data it is the correlation between groups that sets the pace.
         wide = not self.gram and 2 * self.hessian.size > self.hessian.features.shape[1]
-        return 2.5 if wide or (self.brief and self.hessian.size > _QUICKLY_TURNED) else 0.0
+        return 4.0 if wide or (self.brief and self.hessian.size > _QUICKLY_TURNED) else 0.0
 
     def _store(self) -> None:
         hessian, turn, gain = self.hessian, self.turn, _gain(self.diagonal)
