@@ -121,6 +121,30 @@ def test_zstandard_that_is_cut_short(tmp_path):
     assert "Cannot read" in refusal("fit", path, *FIT)
 
 
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.csv"])
+def test_a_changed_digit_in_gzip(name, tmp_path):
+    packed = gzip.compress(b"x,price\n" + b"1,2\n3,5\n" * 40_000 + b"7,9\n", compresslevel=0)
+    (tmp_path / name).write_bytes(packed.replace(b"7,9\n", b"7,8\n"))
+    assert "Cannot read" in refusal("fit", name, *FIT)
+
+
+@pytest.mark.parametrize(("name", "pack"), [("a.bz2", bz2.compress), ("a.xz", lzma.compress)])
+def test_a_damaged_stream_after_the_first(name, pack, tmp_path):
+    later = pack(as_text(homes(2000)[1:]).encode())
+    (tmp_path / name).write_bytes(pack(CLEAN.encode()) + b"?" + later[1:])
+    assert "damaged" in refusal("fit", name, *FIT)
+
+
+def test_long_codes_are_not_rounded_together(tmp_path):
+    rows = mapped(ROWS, "id", lambda cell: str(2**62 + int(cell[1:])))
+    path = written(tmp_path / "a.csv", mapped(rows, "city", lambda cell: str(2**62 + len(cell))))
+    words = ("fit", path, "--target", "city", "--loss", "logistic", "--lam", "1")
+    assert "too many digits" in refusal(*words)
+    found = facts(*words, "--categorical", "city")
+    assert found["classes"] == [str(2**62 + length) for length in (4, 6, 8)]
+    assert found["left_out"] == {"id": "identifier"}
+
+
 def test_standard_input_of_a_real_process():
     words = [sys.executable, "-m", "hoerl", "fit", "-", *FIT]
     done = subprocess.run(words, input=FORMS["title"].encode(), capture_output=True, check=True)

@@ -8,6 +8,7 @@ from hoerl.core.errors import check_choice
 
 MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "<na>")
 TRUTH = {"true": 1, "false": 0}
+EXACT_BELOW = 2**53  # from here on, different whole numbers may be read as the same
 SPACES = "' \t\u00a0'"  # in SQL
 
 

@@ -10,7 +10,7 @@ from hoerl.core.errors import check_choice
 from hoerl.core.text import listed
 from hoerl.design.columns import Table
 from hoerl.io import screening
-from hoerl.io.cells import TRUTH
+from hoerl.io.cells import EXACT_BELOW, TRUTH
 from hoerl.io.columns import Column, Known, as_table, looked_up, read_columns, subset
 from hoerl.io.figures import Figures, HeldFigures
 from hoerl.io.origin import Origin
@@ -68,11 +68,17 @@ class Dataset:
 
     def labels(self, role: str) -> Array:
         """Return the one column of a role as class labels: text, or integers where they are."""
-        column, *others = self.roles[role].values()
+        (position, column), *others = self.roles[role].items()
         if others:
-            raise ValueError(f"A classifier takes one {role} column. Fit one model for each.")
+            raise ValueError(
+                f"The {role} must be one column of labels, not {len(others) + 1}. "
+                "Choose one, or combine them."
+            )
         if column.kind == "category":
             return np.array(column.levels, dtype=object)[column.values.astype(np.intp)]
+        if (rounded := np.abs(column.values) >= EXACT_BELOW).any():
+            problem = "has too many digits for a number. Name the column in --categorical."
+            raise self.source.mistake(int(self.kept[rounded.argmax()]), position, problem)
         return column.values if (column.values % 1).any() else column.values.astype(np.int64)
 
 

@@ -10,7 +10,6 @@ import itertools
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO
 
 import duckdb
 import nanoarrow
@@ -21,20 +20,29 @@ from hoerl.io.cells import SPACES, Dialect, quoted
 from hoerl.io.layout import Line, find_layout, records
 from hoerl.io.source import SAMPLE_ROWS, Source, pass_on_interrupt, path_sql, select, unreadable
 
-# DuckDB unpacks gzip. It also would Zstandard, but takes a file that is cut short for a whole one.
-_UNPACKED_FIRST = (".bz2", ".xz", ".zip", ".zst")
 _READ_AHEAD = "64MB"  # so that parsing goes on while a batch is used
 _HEAD_CHARACTERS = 2**21
 _ENCODING_HINT = "Name its encoding with --encoding, such as cp1252, latin-1 or utf-16."
 
 
-def _open_text(path: Path, encoding: str) -> IO[str]:
-    if path.suffix.lower() != ".zip":
-        return xopen(path, "rt", threads=0, encoding=encoding)
-    members = [member for member in zipfile.Path(path).iterdir() if member.is_file()]
-    if len(members) != 1:
-        raise zipfile.BadZipFile(f"it holds {len(members)} files, not one")
-    return members[0].open("r", encoding=encoding)
+def _text_lines(path: Path, encoding: str) -> Iterator[str]:
+    if path.suffix.lower() == ".zip":
+        members = [member for member in zipfile.Path(path).iterdir() if member.is_file()]
+        if len(members) != 1:
+            raise zipfile.BadZipFile(f"it holds {len(members)} files, not one")
+        with members[0].open("r", encoding=encoding) as text:
+            yield from text
+        return
+    with path.open("rb") as stored, xopen(stored, "rt", threads=0, encoding=encoding) as text:
+        yield from text
+        if stored.read(1):  # bz2 and lzma take a damaged stream after the first for the end
+            raise OSError("its compressed data is damaged")
+
+
+def _is_packed(path: Path) -> bool:
+    """Tell by the content, since a pipe has no suffix."""
+    with xopen(path, "rb", threads=0) as unpacked, path.open("rb") as stored:
+        return path.suffix.lower() == ".zip" or unpacked.read(8) != stored.read(8)
 
 
 class DelimitedSource(Source):
@@ -52,7 +60,8 @@ class DelimitedSource(Source):
             raise ValueError(f"{label} has a header but no rows.")
         if layout.header.above or layout.separator == " ":
             self._tidy()
-        elif dialect.encoding != "utf-8" or path.suffix.lower() in _UNPACKED_FIRST:
+        elif dialect.encoding != "utf-8" or _is_packed(path):
+            # DuckDB could unpack some files, but overlooks a wrong checksum or a missing end.
             self._path = scratch / "plain.csv"
             with self._path.open("w", encoding="utf-8", newline="") as plain:
                 plain.writelines(self._lines())
@@ -60,9 +69,9 @@ class DelimitedSource(Source):
     def _lines(self) -> Iterator[str]:
         encoding = self.dialect.encoding
         try:
-            with _open_text(self._original, encoding) as text:
-                yield text.readline().removeprefix("\ufeff")
-                yield from text
+            lines = _text_lines(self._original, encoding)
+            yield next(lines, "").removeprefix("\ufeff")
+            yield from lines
         except UnicodeError:
             raise ValueError(f"{self.label} is not {encoding} text. {_ENCODING_HINT}") from None
         except LookupError:

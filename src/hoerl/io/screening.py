@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
+from hoerl.io.cells import EXACT_BELOW
 from hoerl.io.columns import Column, Known
 from hoerl.io.figures import Figures
 from hoerl.io.source import SAMPLE_ROWS, Source
@@ -38,9 +39,10 @@ def _identifies(source: Source, position: int, figures: Figures) -> bool:
     named_so = position in source.unnamed or words & _ID_WORDS
     if column.kind != "number" or not (named_so or words & _COUNTER_WORDS):
         return False
-    if (column.values[:SAMPLE_ROWS] % 1 > 0).any() or (
-        found := figures.variety(position)
-    ).fractions:
+    first = column.values[:SAMPLE_ROWS]
+    if named_so and (np.abs(first) >= EXACT_BELOW).any():  # too long to be counted
+        return True
+    if (first % 1 > 0).any() or (found := figures.variety(position)).fractions:
         return False
     if named_so:
         return found.distinct > 0.8 * found.present
