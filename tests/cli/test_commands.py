@@ -200,6 +200,14 @@ def test_names_and_labels_stay_text(frame, tmp_path):
     assert {line[1] for line in lines} == {"'=SUM(A1)", "'@b"}
 
 
+def test_a_line_break_in_a_label_starts_no_row(frame):
+    X, labels = frame[["area"]], np.where(frame.rooms > 3, "a\r=1+1", "b")
+    hoerl.save(hoerl.Classifier(lam=1).fit(X, labels), "m.hoerl")
+    header, *lines = csv.reader(io.StringIO(output("predict", "m.hoerl", "homes.csv"), newline=""))
+    assert header == ["prediction", "probability_a\r=1+1", "probability_b"]
+    assert len(lines) == len(X)
+
+
 def test_a_closed_pipe_ends_quietly(saved, tmp_path):
     written(tmp_path / "long.csv", [ROWS[0], *ROWS[1:] * 300])
     words = [sys.executable, "-m", "hoerl", "predict", "m.hoerl", "long.csv"]

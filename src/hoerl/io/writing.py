@@ -1,8 +1,7 @@
 """CSV output in which text stays text, to a spreadsheet and to a terminal."""
 
-import csv
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
@@ -25,10 +24,13 @@ class CsvWriter:
     def write(self, columns: Mapping[str, Array]) -> None:
         """Write columns of floats, or of objects that are text."""
         if not self.has_header:
-            csv.writer(self.stream, lineterminator="\n").writerow(self._safe(list(columns)))
+            self._append(np.array([name], object) for name in columns)
             self.has_header = True
+        self._append(columns.values())
+
+    def _append(self, columns: Iterable[Array]) -> None:
         cells, shown = {}, []
-        for index, values in enumerate(columns.values()):
+        for index, values in enumerate(columns):
             is_text, name = values.dtype == object, f"c{index}"
             cells[name] = np.array(self._safe(values.tolist()), object) if is_text else values
             shown.append(f"nullif({name}, '')" if is_text else name)
