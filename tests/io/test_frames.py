@@ -27,6 +27,14 @@ def test_columns_of_each_type(convert, copies):
     assert table.columns.levels == {1: ["a", "b"]}
 
 
+def test_sparse_columns_hold_numbers():
+    values = np.array([[1.5, 0], [0, 7], [np.nan, 0]])
+    frame = pd.DataFrame(values, columns=["a", "b"]).astype(pd.SparseDtype(float, 0))
+    table = Table.of(frame, may_lack=True)
+    np.testing.assert_array_equal(table.values, values)
+    assert not table.columns.levels
+
+
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, np.asarray])
 def test_strata_may_be_text(convert, tmp_path):
     rng = np.random.default_rng(0)

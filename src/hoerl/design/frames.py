@@ -55,7 +55,7 @@ def read(X: Any) -> tuple[Array, list[str], dict[int, list[str]], list[int]]:
             )
             values[:, position] = ticks.cast(nw.Float64).to_numpy() / _MICROSECONDS_A_DAY
             dates.append(position)
-        elif kind == nw.Object and _holds_numbers(series):
+        elif kind in (nw.Object, nw.Unknown) and _holds_numbers(series):  # as sparse columns do
             values[:, position] = np.where(series.is_null().to_numpy(), np.nan, series.to_numpy())
         elif kind.is_nested():
             raise ValueError(f"Column {series.name!r} holds {kind}; give each value a column.")
