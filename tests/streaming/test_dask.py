@@ -179,6 +179,8 @@ def test_bad_values_are_placed_among_all_rows():
     bad[850, 3] = np.nan
     with pytest.raises(ValueError, match=r"'x3' contains NaN .* in row 850,"):
         Regressor().fit(cut(bad), cut(Y))
+    with pytest.raises(ValueError, match=r"'x3' contains NaN .* in row 50 of partition 5,"):
+        Regressor(lam=0.1).fit(X, Y).predict(cut(bad)).compute()
     with pytest.raises(ValueError, match=r"y is -1 in row 850\b"):
         Regressor("poisson").fit(cut(X), cut(np.where(np.arange(N) == 850, -1, COUNTS)))
     with pytest.raises(ValueError, match="X has 1200 rows"):

@@ -213,6 +213,6 @@ def check_finite(values: Array, name: str) -> None:
     if bad.any():
         first = tuple(np.argwhere(bad)[0])
         kind = "NaN (a missing value)" if np.isnan(values[first]) else "infinity"
-        count = f"({np.count_nonzero(bad)} such values in all)"
+        count = f"(at least {np.count_nonzero(bad)} in all)"  # these rows may be one partition
         remedy = "Drop those rows or fill the values in."
         raise RowError(f"{name} contains {kind}", first[0], f" {count}. {remedy}")

@@ -8,6 +8,7 @@ import dask
 import dask.array as da
 import numpy as np
 
+from hoerl.core.errors import RowError
 from hoerl.core.parallel import using
 from hoerl.design.columns import Table
 from hoerl.design.streaming.partitions import Part, Partitions, add_found, is_dask
@@ -118,8 +119,8 @@ def by_partition(function: Callable[..., Any], example: Any, X: Any, *others: An
     ``example`` is its result for some rows.
     """
     pieces, rest = aligned(X, *others)
-    apply = _Applier(partial(_unless_empty, function, example)).task
-    results = [apply(*row) for row in zip(pieces, *rest, strict=True)]
+    apply = _Applier(partial(_of_one, function, example)).task
+    results = [apply(k, *row) for k, row in enumerate(zip(pieces, *rest, strict=True))]
     lengths: Sequence[float] = _lengths(X) or [np.nan] * len(pieces)
 
     def joined(results: list[Any], like: Any) -> Any:
@@ -133,7 +134,11 @@ def by_partition(function: Callable[..., Any], example: Any, X: Any, *others: An
     return joined(results, example)
 
 
-def _unless_empty(function: Callable[..., Any], example: Any, X: Any, *others: Any) -> Any:
-    if X.shape[0]:
+def _of_one(function: Callable[..., Any], example: Any, position: int, X: Any, *others: Any) -> Any:
+    if not X.shape[0]:
+        return tuple(like[:0] for like in example) if isinstance(example, tuple) else example[:0]
+    try:
         return function(X, *others)
-    return tuple(like[:0] for like in example) if isinstance(example, tuple) else example[:0]
+    except RowError as error:  # the lengths of the other partitions may be unknown
+        place = f"in row {error.row} of partition {position}, both counted from 0"
+        raise ValueError(error.placed(place)) from None
