@@ -65,6 +65,15 @@ class WorkingFeatures:
         design = self.design if len(columns) == problem.features else self.design.take(columns)
         return ColumnHessian.of(design, problem.weights, problem.scaling.take(columns))
 
+    def _fill(self, columns: Array, slots: Array, features: Array) -> None:
+        """Write some standardized columns to rows of ``features``."""
+        design, scaling = self.design, self.problem.scaling
+        if isinstance(design, DenseDesign) and design.matrix.flags.c_contiguous:
+            scales = scaling.center, scaling.gain, self.root[:, 0]
+            _gather(design.matrix, self.training, columns, *scales, slots, features)
+        else:
+            features[slots] = self._read(columns).features
+
     def _sparse(self, columns: Array) -> Hessian:
         read = self._read(columns)
         self.features, self.shift, self.slots = read.features, read.shift, np.arange(len(columns))
@@ -85,7 +94,7 @@ class WorkingFeatures:
             features[slots[stays][some]] = self.features[self.slots[old[some]]]
 
         def read(some: slice) -> None:
-            features[slots[~stays][some]] = self._read(new[some]).features
+            self._fill(new[some], slots[~stays][some], features)
 
         step = max(16, _READ // len(self.training))
         reads = even_pieces(0, len(new), step)
@@ -125,6 +134,26 @@ def _last_products(features: Array, first: int) -> Array:
     tiles = [(rows, columns) for i, rows in enumerate(new) for columns in old + new[:i]]
     thread_map(fill, tiles + [(rows, rows) for rows in new], len(gram) * features.size)
     return gram
+
+
+@jit
+def _gather(
+    matrix: Array,
+    rows: Array,
+    columns: Array,
+    center: Array,
+    gain: Array,
+    root: Array,
+    slots: Array,
+    features: Array,
+) -> None:
+    """Standardize and transpose in one pass, a cache line of ``features`` at a time."""
+    for first in range(0, len(rows), 8):
+        for a in range(len(columns)):
+            j, feature = np.uint64(columns[a]), features[slots[a]]
+            shift, factor = center[j], gain[j]
+            for i in range(np.uint64(first), np.uint64(min(first + 8, len(rows)))):
+                feature[i] = (matrix[np.uint64(rows[i]), j] - shift) * factor * root[i]
 
 
 @jit
