@@ -20,7 +20,7 @@ class Path(Record, tag="path"):
     intercept : ndarray of shape (L,), or (L, outputs)
     df : ndarray of shape (L,)
         Degrees of freedom besides the intercept: the trace of the hat matrix for ridge, and the
-        number of coefficients in use for penalties that select.
+        number of coefficients in use for penalties that select, or their rank in a refit.
     gap : ndarray of shape (L,)
         The certificate of each fit.
     objective : ndarray of shape (L,)
