@@ -35,6 +35,14 @@ def test_scores_are_newtons(estimator, intercept, monkeypatch):
     assert_allclose(estimator.fit(X, y, **extras).path_.score, expected, rtol=1e-3)
 
 
+@pytest.mark.parametrize("origin", [3, 1e6])
+def test_the_origin_of_y_changes_no_score(origin):
+    X, y = Model(Regressor()).data(60)
+    expected = Regressor("huber", solver="newton", **OPTIONS).fit(X, y).path_.score
+    score = Regressor("huber", **OPTIONS).fit(X, y + origin).path_.score
+    assert_allclose(score, expected, rtol=1e-3)
+
+
 def test_newton_takes_over_where_the_steps_run_out(monkeypatch):
     X, y = Model(Classifier()).data(60)
     expected = Classifier(**OPTIONS).fit(X, y).path_.score

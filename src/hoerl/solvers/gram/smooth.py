@@ -34,7 +34,7 @@ _DAMPING = 1e-3
 
 
 class _Point(NamedTuple):
-    """A function, or a change in one: f = G a + level, and ``image`` is G a."""
+    """A function, or a change in one: f = origin + G a + level, and ``image`` is G a."""
 
     coef: Array
     level: Array
@@ -98,6 +98,7 @@ class SmoothMachine(FeatureMachine):
         coef, level, image, f, loss, gaps = map(np.array, zip(*fits, strict=True))
         objective = loss + lams * np.sum(coef * image, axis=(1, 2)) / 2
         columns, unknown = np.arange(len(gram)), np.full(len(lams), np.nan)
+        level, f = level + self.null.origin, f + self.null.origin
         return GramSolution(lams, columns, coef, level, loss, objective, gaps, unknown, f)
 
     def _f(self, point: _Point) -> Array:
