@@ -286,6 +286,8 @@ def test_a_file_name_is_neither_sql_nor_a_pattern(expected, tmp_path):
 
 def test_ctrl_c_during_a_query(tmp_path, monkeypatch):
     def endless(source, *_):
+        # This query is one task, and DuckDB heeds no signal while another thread runs it.
+        source.connection.execute("SET threads = 1")
         threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
         source.connection.sql("SELECT sum(range) FROM range(1e11::BIGINT)").fetchnumpy()
 
