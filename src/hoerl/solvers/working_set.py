@@ -118,9 +118,10 @@ class _Walk:
         """Add to the ``kept`` features those of the highest urge, but few below ``least``."""
         chosen = self.regularizer.required.copy()
         chosen[kept] = True
-        held = int(chosen.sum())
-        spare = _SPARE + held // 3 + min(violators, _SPARE + held)
-        spare = min(spare, _SPARE + np.count_nonzero((urge >= least) > chosen))
+        # Among few features a miss costs little, so fewer are carried in case.
+        held, usual = int(chosen.sum()), int(np.clip(len(chosen) // 25, _SPARE // 3, _SPARE))
+        spare = usual + held // 3 + min(violators, _SPARE + held)
+        spare = min(spare, usual + np.count_nonzero((urge >= least) > chosen))
         if held + spare > 0.6 * len(chosen):
             chosen[:] = True
         else:
