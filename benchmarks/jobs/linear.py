@@ -339,6 +339,27 @@ JOBS = [
         [SKLEARN],
         faster(2),
     ),
+    path_job(
+        "shape-square",
+        "Lasso path, 1,000 x 1,000, AR(0.3)",
+        regression(1_000, 1_000, ar(0.3)),
+        WIDE_PEERS,
+        faster(2),
+    ),
+    path_job(
+        "shape-small-wide",
+        "Lasso path, 200 x 2,000, AR(0.5)",
+        regression(200, 2_000, ar(0.5)),
+        WIDE_PEERS,
+        faster(2),
+    ),
+    tuned_job(
+        "shape-small-wide-cv",
+        "Lasso, 10-fold, 200 x 2,000, AR(0.5)",
+        regression(200, 2_000, ar(0.5)),
+        [r_peer(f"cv.glmnet, cores={k}", GLMNET_TUNED, cores=k) for k in (1, CORES)],
+        faster(2),
+    ),
     tuned_job(
         "memory-tall",
         "Peak memory: lasso, 10-fold, 200,000 x 300",

@@ -282,6 +282,11 @@ JOBS = [
         grouped(500, 20_000, 0.5, size=5),
     ),
     group_job(
+        "group-correlated",
+        "Group lasso path, 400 x 10,000, AR(0.9), groups of 20",
+        grouped(400, 10_000, 0.9, size=20),
+    ),
+    group_job(
         "group-tall",
         "Group lasso path, 20,000 x 400, AR(0.8), groups of 10",
         grouped(20_000, 400, 0.8, size=10),
