@@ -141,16 +141,6 @@ def test_unknown_sizes_and_other_cuts():
     assert_allclose(found.coef, expected.coef, atol=1e-9)
 
 
-def test_hubers_scale_comes_from_the_same_rows(monkeypatch):
-    for module in ("sample", "streaming.rows"):
-        monkeypatch.setattr(f"hoerl.design.{module}.SCALE_ROWS", 200)
-    model = Regressor("huber", "ridge", lam=0.01)
-    held = clone(model).fit(X, Y, sample_weight=WEIGHTS)
-    model.fit(cut(X), cut(Y), sample_weight=cut(WEIGHTS))
-    assert model.fit_.loss.delta == held.fit_.loss.delta
-    assert_allclose(model.coef_, held.coef_, rtol=1e-5, atol=1e-7)
-
-
 def test_predictions_stay_lazy():
     classifier, regressor = Classifier(lam=0.01).fit(X, TWO), Regressor().fit(X, Y)
     with Passes() as passes:

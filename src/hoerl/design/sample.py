@@ -11,10 +11,8 @@ from hoerl.core.arrays import Array
 from hoerl.core.errors import RowError
 from hoerl.design.columns import UNSEEN, Columns, Table, check_finite
 from hoerl.design.positions import Positions
-from hoerl.design.rows import NEVER_HELD_OUT, Block, MemoryRows, Rows, scattered
+from hoerl.design.rows import NEVER_HELD_OUT, Block, MemoryRows, Rows
 from hoerl.losses import Loss, Squared
-
-SCALE_ROWS = 200_000  # from which a loss learns a robust scale of y, streamed or not
 
 
 @dataclass
@@ -61,9 +59,7 @@ class Sample:
         rows = MemoryRows(block)
         if table.observed is not None:
             rows.relearn = partial(_imputed_from, block)
-        seen = scattered(len(block), SCALE_ROWS) if loss.learns_scale else slice(None)
-        loss = loss.adapted(block.y[seen], block.weights[seen])
-        return cls(block.design.columns, rows, loss, outputs, n)
+        return cls(block.design.columns, rows, loss.adapted(block.y, block.weights), outputs, n)
 
     @classmethod
     def without_response(cls, table: Table, weights: Any = None) -> "Sample":

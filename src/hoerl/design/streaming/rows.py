@@ -10,7 +10,7 @@ import numpy as np
 from hoerl.core.arrays import Array
 from hoerl.design.moments import Moments
 from hoerl.design.rows import GLIMPSE, Block, Listed, Rows, scattered
-from hoerl.design.sample import SCALE_ROWS, Sample
+from hoerl.design.sample import Sample
 from hoerl.design.streaming.census import Census
 from hoerl.design.streaming.partitions import Part, Partitions, add_found
 from hoerl.design.subsample import joined
@@ -21,6 +21,7 @@ Change = Callable[[Block], Block]
 
 LARGEST_SUMMARY = 2**30  # bytes
 _KEPT_ROWS = 4096  # drawn during the first pass, so that most probes need none of their own
+_SCALE_ROWS = 200_000  # from which a loss learns a robust scale of y
 
 
 class _Stream:
@@ -140,6 +141,6 @@ def streamed_sample(data: Partitions, loss: Loss | None, class_weight: Any = Non
     rows = StreamedRows(stream, stream.first_rows(GLIMPSE))
     sample = Sample(census.columns, rows, loss or Squared(), 0, int(census.starts[-1]))
     if loss is not None:
-        seen = rows.probe(SCALE_ROWS) if loss.learns_scale else rows.glimpse()
+        seen = rows.probe(_SCALE_ROWS) if loss.learns_scale else rows.glimpse()
         sample.loss, sample.outputs = loss.adapted(seen.y, seen.weights), loss.outputs(seen.y)
     return replace(sample, classes=census.classes, flat=census.flat, given_folds=len(census.folds))
