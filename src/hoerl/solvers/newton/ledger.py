@@ -70,7 +70,7 @@ def record(
             row[FAILURES] += 1
         row[DEPTH] = depth
         left = (value - row[SATURATED]) / row[NULL]  # gradients shrink with what is left
-        calm = (kept and error <= row[SETTLED] * left**2 + 1e-31) or row[IDLE] > 1
+        calm = (kept and error <= (row[SETTLED] * left + 1e-31) * left) or row[IDLE] > 1
         row[OPEN] = not (calm and row[GAP] <= tol) and row[IDLE] < _PATIENCE
 
 
