@@ -1,8 +1,11 @@
+import subprocess
+import sys
 import threading
+import time
 
 import pytest
 
-from hoerl.core.parallel import even_pieces, thread_map, using
+from hoerl.core.parallel import checkpoint, even_pieces, thread_map, using
 
 
 def test_nested_maps_keep_their_order():
@@ -23,6 +26,48 @@ def test_the_first_item_to_fail_in_order_is_reported():
 
     with using(2), pytest.raises(ValueError, match="item 0"):
         thread_map(fail, range(2))
+
+
+def test_short_maps_do_not_pile_up_threads():
+    before = threading.active_count()
+    with using(2):
+        for _ in range(500):
+            thread_map(abs, range(2))
+    assert threading.active_count() <= before + 1
+
+
+def test_an_interrupt_reaches_nested_maps():
+    started, finished = threading.Event(), []
+
+    def inner(_):
+        started.set()
+        for _ in range(500):
+            checkpoint()
+            time.sleep(0.01)
+        finished.append(True)
+
+    def outer(_):
+        if threading.current_thread() is threading.main_thread():
+            assert started.wait(10)
+            raise KeyboardInterrupt
+        thread_map(inner, range(2))
+
+    with using(4), pytest.raises(KeyboardInterrupt):
+        thread_map(outer, range(2))
+    assert not finished
+
+
+def test_a_thread_may_go_on_after_the_main_one():
+    script = """
+import threading
+from hoerl.core.parallel import thread_map, using
+def late():
+    threading.main_thread().join()
+    with using(2):
+        print(thread_map(abs, [-1, -2]))
+threading.Thread(target=late).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], timeout=60).strip() == b"[1, 2]"
 
 
 @pytest.mark.parametrize(("length", "most"), [(0, 9), (1, 9), (17, 16), (100, 512), (1300, 512)])

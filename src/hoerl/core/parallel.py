@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, TypeVar
@@ -18,11 +18,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _WORTH_THREADS = 1e7  # arithmetic operations that outweigh waking a thread
-_MOST_WORKERS = 1024  # each starts only when all the others are busy
 
 _threads: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
-_stops: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar(
-    "stops", default=None
+_stops: contextvars.ContextVar[tuple[threading.Event, ...]] = contextvars.ContextVar(
+    "stops", default=()
 )
 
 
@@ -95,10 +94,10 @@ def using(n_jobs: int | None) -> Iterator[None]:
 
 
 def checkpoint() -> None:
-    """Leave a worker thread whose caller has failed or been interrupted."""
-    stop = _stops.get()
-    if stop is not None and stop.is_set():
-        raise KeyboardInterrupt
+    """Leave a worker thread if a map that encloses it has failed or been interrupted."""
+    for stop in _stops.get():
+        if stop.is_set():
+            raise KeyboardInterrupt
 
 
 def even_pieces(start: int, stop: int, most: int) -> list[slice]:
@@ -110,9 +109,30 @@ def even_pieces(start: int, stop: int, most: int) -> list[slice]:
 
 
 @functools.cache
-def _workers(process: int) -> ThreadPoolExecutor:
+def _idle_workers(process: int) -> list[ThreadPoolExecutor]:
     """Return threads that outlive a call, since new ones start late. A fork gets its own."""
-    return ThreadPoolExecutor(_MOST_WORKERS, "hoerl")
+    return []
+
+
+@contextmanager
+def _helping(task: Callable[[], None], count: int) -> Iterator[None]:
+    """Offer a task to ``count`` threads, and at the end wait for those that took it up.
+
+    Each is a pool of one: a shared pool would start another thread whenever one is slow to wake.
+    """
+    idle, workers, helpers = _idle_workers(os.getpid()), [], []
+    try:
+        for _ in range(count):
+            try:
+                workers.append(idle.pop())
+            except IndexError:
+                workers.append(ThreadPoolExecutor(1, "hoerl"))
+            with suppress(RuntimeError):  # pools take no work once the main thread has ended
+                helpers.append(workers[-1].submit(contextvars.copy_context().run, task))
+        yield
+    finally:
+        wait([helper for helper in helpers if not helper.cancel()])
+        idle.extend(workers)
 
 
 def thread_map(function: Callable[[T], R], items: Iterable[T], work: float = 1e12) -> list[R]:
@@ -127,7 +147,7 @@ def thread_map(function: Callable[[T], R], items: Iterable[T], work: float = 1e1
 
     def serve() -> None:
         _threads.set(share)
-        _stops.set(stop)
+        _stops.set((*_stops.get(), stop))
         while True:
             try:
                 item, result = waiting.popleft()
@@ -141,15 +161,11 @@ def thread_map(function: Callable[[T], R], items: Iterable[T], work: float = 1e1
                 if not isinstance(error, Exception):
                     raise
 
-    pool, helpers = _workers(os.getpid()), []
-    with blas_threads(share):
+    with blas_threads(share), _helping(serve, threads - 1):
         try:
-            for _ in range(threads - 1):
-                helpers.append(pool.submit(contextvars.copy_context().run, serve))
             # The caller works too: were it to sleep, two workers would often wake on one core.
             contextvars.copy_context().run(serve)
             return [result.result() for result in results]
         finally:
             waiting.clear()
             stop.set()
-            wait([helper for helper in helpers if not helper.cancel()])
