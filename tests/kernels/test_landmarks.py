@@ -42,6 +42,16 @@ def test_left_out_is_the_missing_share_of_the_trace():
     assert features.left_out == pytest.approx(missing, rel=0.1)
 
 
+@pytest.mark.parametrize("bandwidth", [0.1, 0.7, 2])
+def test_rounding_changes_no_landmark(bandwidth):
+    X = np.random.default_rng(1).normal(size=(300, 4))
+    first, *others = (
+        features_of(Gaussian(bandwidth=bandwidth), X * unit + 5, 40)[0] for unit in (1, 3, 0.7, 11)
+    )
+    for other in others:
+        np.testing.assert_array_equal(other.index, first.index)
+
+
 def test_a_level_of_one_row_gets_a_landmark():
     n = 40_000
     frame = pd.DataFrame({"g": np.where(np.arange(n) % 2, "a", "b").astype(object)})

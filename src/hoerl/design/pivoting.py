@@ -12,6 +12,7 @@ from hoerl.core.parallel import checkpoint
 NEGLIGIBLE = 1e-12  # what is left of a row below this share of k(x, x) is rounding
 _BATCH = 128
 _WORST_PIVOT = 0.02  # within a batch, relative to its best: the rest wait for another draw
+_TIE = 1e-6  # so that their order, and not rounding, decides between equal pivots
 
 
 @dataclass
@@ -82,11 +83,13 @@ def randomly_pivoted(
         residual[drawn] = own = left[np.arange(len(drawn)), drawn]
         if own.max() <= 0:
             continue
-        upper, order, count, _ = linalg.lapack.dpstrf(left[:, drawn], tol=_WORST_PIVOT * own.max())
+        tilt = 1 - _TIE * np.arange(len(drawn))
+        tilted = left[:, drawn] * np.outer(tilt, tilt)
+        upper, order, count, _ = linalg.lapack.dpstrf(tilted, tol=_WORST_PIVOT * own.max())
         count = min(count, rank - done)
         kept = order[:count] - 1
         new = by_pivot[done : done + count]
-        np.matmul(np.linalg.inv(np.triu(upper[:count, :count])).T, left[kept], out=new)
+        np.matmul(np.linalg.inv(np.triu(upper[:count, :count]) / tilt[kept]).T, left[kept], out=new)
         pivots[done : done + count] = drawn[kept]
         residual -= np.einsum("ij,ij->j", new, new)
         residual[drawn[kept]] = 0.0
