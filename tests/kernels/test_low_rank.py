@@ -1,4 +1,6 @@
 import tracemalloc
+from types import SimpleNamespace
+from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -10,6 +12,7 @@ from support.kernels import gaussian_gram, surface
 from hoerl import Classifier, Regressor
 from hoerl.kernels import Gaussian
 from hoerl.spaces.kernel import attempts, procedure
+from hoerl.spaces.kernel.search import grow_rank
 
 
 @pytest.fixture
@@ -90,6 +93,24 @@ def test_a_short_grid_moves_to_the_best_lam():
     assert short.path_.score.min() <= whole.path_.score.min() + whole.path_.score_se.min()
 
 
+def test_a_higher_rank_corrects_too_narrow_a_bandwidth():
+    class Scored(NamedTuple):
+        cost: float
+        octaves: float
+        left_out: float = 0.1
+
+        def gain_over(self, other):
+            return 1 - self.cost / other.cost
+
+    def attempt(steps, rank, guide):
+        best = 0 if rank < 512 else 1
+        return Scored((1 + (steps[0] - best) ** 2) / rank, steps[0])
+
+    shapes = SimpleNamespace(count=1, bandwidths=1, kernel=np.copy, isolates=lambda steps: False)
+    best, rank = grow_rank(shapes, attempt, 1024, 0.01)
+    assert (best.octaves, rank) == (1, 1024)
+
+
 def test_fine_detail_is_found_past_a_plateau():
     rng = np.random.default_rng(0)
     x = rng.random((1500, 1))
@@ -133,4 +154,5 @@ def test_dask_input_is_tuned_as_arrays_are():
     expected = Regressor(kernel="gaussian").fit(X, y)
     model = Regressor(kernel="gaussian").fit(da.from_array(X, (900, 2)), da.from_array(y, 900))
     assert model.kernel_.bandwidth == pytest.approx(expected.kernel_.bandwidth)
+    np.testing.assert_array_equal(model.support_, expected.support_)
     assert np.mean((model.predict(X) - expected.predict(X)) ** 2) < 1e-3

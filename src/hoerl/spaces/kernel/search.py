@@ -105,6 +105,18 @@ class Walk:
             self._try(before + move)
         return self.steps is not start
 
+    def slide(self, may_widen: bool) -> bool:
+        """Narrow all bandwidths while that gains, and return whether it did.
+
+        If it loses much instead, wider ones are likely to gain.
+        """
+        start, move = self.steps, self.together / 2
+        gain = self._try(start - move)
+        narrowed = self.steps is not start
+        if narrowed or (may_widen and gain < -_SETBACK):
+            self.follow(-move if narrowed else move)
+        return narrowed
+
     def explore(self) -> "Walk":
         """Move all bandwidths together by octaves, then each coordinate by itself."""
         if self.together.any():
@@ -159,9 +171,10 @@ def grow_rank(
 ) -> tuple[Attempt, int]:
     """Raise the rank until that stops paying; return the best attempt, and the rank it asked for.
 
-    More landmarks allow more detail, so narrower bandwidths are tried on the way. Gains shrink
-    about geometrically, so a rank that is not expected to pay is not tried. Each ``attempt`` is
-    given the best one of the rank before.
+    More landmarks allow more detail, so narrower bandwidths are tried on the way. Wider ones are
+    tried again at one rank, since the first ranks hardly tell them apart. Gains shrink about
+    geometrically, so a rank that is not expected to pay is not tried. Each ``attempt`` is given
+    the best one of the rank before.
     """
 
     def walk_at(rank: int, before: Walk | None = None) -> Walk:
@@ -176,7 +189,7 @@ def grow_rank(
             break
         larger = walk_at(next_rank, walk)
         if narrowed or next_rank <= _CHEAP_RANK:
-            narrowed = larger.follow(-larger.together / 2)
+            narrowed = larger.slide(may_widen=next_rank == _CHEAP_RANK)
         gain = larger.best.gain_over(walk.best)
         if gain <= needed and larger.best.left_out:
             break
