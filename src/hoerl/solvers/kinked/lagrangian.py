@@ -26,6 +26,7 @@ _WIDTH_PER_ROOT_GAP = 0.15
 _TRIALS, _LEVEL = 40, 0.1  # a line search ends where the slope is this share of its first
 _FIRST_WIDTH, _LEAST_WIDTH = 0.05, 1e-7  # as shares of a typical residual
 _STRONGEST = 10  # the forces of a stage, in units of the penalty's
+_CLOSE = 0.8  # the least ratio of two values of lam across which the duals keep their course
 _SCREENED_ENTRIES = 2**18  # a smaller design is read whole
 
 
@@ -47,10 +48,11 @@ class Lagrangian(Method):
     def __init__(self, task: Task, coef: Array, dual: Array) -> None:
         self.task, self.coef, self.dual = task, coef, dual
         self.first_move = np.inf  # of f, in the first stage of the last call
+        self.passed: list[tuple[float, Array]] = []  # the last two values of lam, with their duals
 
     def minimize(self, lam: float, columns: Array) -> Answer:
         task, slots = self.task.take(columns), np.append(columns, -1)
-        stage = _Stage(task, lam, self.coef[slots], self.dual)
+        stage = _Stage(task, lam, self.coef[slots], self._foreseen(lam))
         answer, gap = stage.certified()
         width, idle = min(_FIRST_WIDTH, _WIDTH_PER_ROOT_GAP * np.sqrt(gap)), 0
         residual, radius = answer[1], 3 * self.first_move
@@ -74,7 +76,16 @@ class Lagrangian(Method):
                 answer, gap = latest
         self.coef = np.zeros(len(self.coef))
         self.coef[slots], self.dual = answer[0], answer[2]
+        self.passed = [*[one for one in self.passed if one[0] > lam][-1:], (lam, self.dual)]
         return self.coef, answer[1], self.dual
+
+    def _foreseen(self, lam: float) -> Array:
+        """Return the duals to start from, carried on in a line along a fine path."""
+        if len(self.passed) < 2 or not _CLOSE * self.passed[1][0] < lam < self.passed[1][0]:
+            return self.dual
+        (first, before), (last, dual) = self.passed
+        share, (_, low, high) = min((last - lam) / (first - last), 1.0), self.task.kinks
+        return np.clip(dual + share * (dual - before), low, high)
 
 
 class _Stage:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
 from hoerl.core.arrays import Array, row_blocks
@@ -84,7 +84,7 @@ def _solve(matrix: Array, vector: Array) -> Array:
         matrix.flat[:: len(matrix) + 1] *= 1 + jitter
         if factorized(factor := np.array(matrix, order="C"), len(matrix)):
             break
-    return linalg.cho_solve((factor.T, True), vector, check_finite=False)
+    return lapack.dpotrs(factor.T, vector, lower=True)[0]
 
 
 def _iterate(Z: Features, weights: Array, metric: Metric, gradient: Array) -> Array:
