@@ -82,20 +82,32 @@ class Grouped(Regularizer):
     def slack(
         self, coef: Array, descent: Array, lams: Array, reach: Array, null: float
     ) -> tuple[Array, Array]:
-        lam = lams[:, None]
-        threshold, ridge = lam * self.strength, lam * self.l2[self.members[0][self.members[1][:-1]]]
-        reach = np.sqrt(self.totals(reach**2))
-        firm = (ridge == 0) & (threshold * reach > NEGLIGIBLE * null)
-        highest = np.where(firm, self._levels(descent), 0).max(axis=1, initial=0)
+        lam, levels, doubt = lams[:, None], self._levels(descent), np.zeros(len(lams))
+        slope = self.strength[self.group] + self.l1 + self.l2 * reach
+        loose = (lam * slope * reach <= NEGLIGIBLE * null) & (reach > 0)
+        if loose.any():
+            # Rounding decides whether these features ask too much, so they are charged instead.
+            loose &= ((levels > lam) | (self.strength == 0))[:, self.group]
+            error = (descent - self._subgradient(coef, descent, lam, levels)) * loose[..., None]
+            move = 2 * np.sqrt(row_products(coef, coef)) + reach
+            doubt, descent = (np.sqrt(row_products(error, error)) * move).sum(1), descent - error
+            levels = self._levels(descent)
+        ridge = self.l2[self.members[0][self.members[1][:-1]]]
+        highest = np.where(ridge == 0, levels, 0).max(axis=1, initial=0)
         shrink = np.divide(lams, highest, out=np.ones(len(lams)), where=highest > lams)
         slack = self.value(coef, lams) - shrink * np.einsum("lpk,lpk->l", coef, descent)
-        if not firm.all():
-            pull = shrink[:, None] * np.sqrt(row_products(descent, descent)) - lam * self.l1
-            excess = np.sqrt(self.totals(np.maximum(pull, 0) ** 2)) - threshold
-            excess = np.maximum(excess, 0) * ~firm
-            move = np.divide(excess, 2 * ridge, out=2 * self.norms(coef) + reach, where=ridge > 0)
-            slack += (excess * move).sum(axis=1)
-        return shrink, np.maximum(slack, 0)
+        if ridge.any():
+            excess = np.maximum(shrink[:, None] * self.norms(descent) - lam * self.strength, 0)
+            slack += _ratio(excess**2, 2 * lam * ridge).sum(axis=1)
+        return shrink, np.maximum(slack + doubt, 0)
+
+    def _subgradient(self, coef: Array, descent: Array, lam: Array, levels: Array) -> Array:
+        """Return the penalty's gradient, and for features at 0 a share of the descent that fits."""
+        rows = np.sqrt(row_products(coef, coef))
+        across = _ratio(self.strength, self.norms(coef))[:, self.group]
+        gradient = (lam * (across + _ratio(self.l1, rows) + self.l2))[..., None] * coef
+        share = _ratio(lam, levels)[:, self.group] * (rows == 0)
+        return gradient + share[..., None] * descent
 
     def take(self, columns: Array) -> Self:
         kept, group = np.unique(self.group[columns], return_inverse=True)
@@ -131,9 +143,14 @@ def row_products(first: Array, second: Array) -> Array:
     return np.einsum("...k,...k->...", first, second)
 
 
+def _ratio(top: Array, bottom: Array) -> Array:
+    """Return the quotient, or 0 where there is none."""
+    return top / np.where(bottom > 0, bottom, np.inf)
+
+
 def _kept(norms: Array, threshold: Array) -> Array:
     """Return the share of each norm that soft thresholding leaves."""
-    whole = np.broadcast_to(threshold == 0, norms.shape).astype(np.float64)
+    whole = np.zeros(norms.shape) + (threshold == 0)
     return np.divide(norms - threshold, norms, out=whole, where=norms > threshold)
 
 

@@ -14,8 +14,10 @@ from hoerl.solvers.hessians import GramHessian, Hessian
 
 _LARGEST_DENSE, _LARGEST_SPARSE = 2500, 32  # groups whose block is formed
 _FLOOR = 1e-10  # of a group's largest curvature, so that rounding does not move its flat directions
+_WIDEST = 1e8  # the ratio of two curvatures in a group that is turned
 _RELAXATION = 1.3  # descent needs only half of the curvature, and goes faster with less than all
 _QUICKLY_TURNED = 500  # features
+_DENSELY_TURNED = 100  # features, whose whole product costs less than calling a sparse one
 _FEW = 12  # features, whose products do not repay a call of BLAS
 _MEMORY = 40  # operations that take as long as fetching a number does
 _LINE = 16  # numbers of single precision in a cache line
@@ -30,7 +32,7 @@ class Blocks:
 
     Attributes
     ----------
-    turn, back : csr_array or None
+    turn, back : ndarray, csr_array or None
         The orthogonal change of coordinates, within groups, and its inverse.
     places : ndarray of shape (m,)
         Where each feature comes in the order of the groups.
@@ -53,7 +55,8 @@ class Blocks:
             checkpoint()
             index = order[starts[:-1][sizes == size, None] + np.arange(size)]
             bases += self._model(index, may_turn=not penalty.l1.any())
-        self.turn = _block_diagonal(bases, hessian.size) if bases else None
+        small = self.gram and hessian.size <= _DENSELY_TURNED
+        self.turn = _block_diagonal(bases, hessian.size, small) if bases else None
         self.back = None if self.turn is None else self.turn.T
         self.unit = np.sqrt(self.diagonal)
         self._store()
@@ -66,7 +69,9 @@ class Blocks:
         else:
             blocks, gain = _stacked(hessian, index), _gain(diagonal)
             overlap = _spectral_bound(blocks * gain[:, None] * gain[..., None]) / _RELAXATION
-            turned = overlap > self._tolerated_overlap() if may_turn else None
+            # Eigenvectors would lose the features whose units are far below the others'.
+            alike = (gain**2).max(axis=1) * diagonal.max(axis=1) < _WIDEST
+            turned = alike & (overlap > self._tolerated_overlap()) if may_turn else None
         # One curvature for a whole group spares the search for its radius.
         highest = diagonal.max(axis=1, keepdims=True)
         even = highest <= 2 * diagonal.min(axis=1, keepdims=True)
@@ -137,8 +142,13 @@ def aligned(shape: tuple[int, int], dtype: Any) -> Array:
     return buffer[first : first + shape[0] * shape[1]].reshape(shape)
 
 
-def _block_diagonal(bases: list[tuple[Array, Array]], size: int) -> sparse.csr_array:
+def _block_diagonal(bases: list[tuple[Array, Array]], size: int, dense: bool) -> Any:
     """Return the matrix whose rows are some groups' eigenvectors, and the identity elsewhere."""
+    if dense:
+        turn = np.eye(size)
+        for index, vectors in bases:
+            turn[index[:, None], index[..., None]] = vectors
+        return turn
     rest = np.setdiff1d(np.arange(size), np.concatenate([index.ravel() for index, _ in bases]))
     parts: list[Any] = [(np.ones(len(rest)), rest, rest)]
     parts += [np.broadcast_arrays(V, index[:, None], index[..., None]) for index, V in bases]

@@ -75,7 +75,7 @@ class Descent:
     def _patience(self, fit: Array) -> float:
         """Return the work of Newton's method, or less if the last ``lam`` took that."""
         outputs = fit.shape[1] // len(self.blocks.unit)
-        used = np.count_nonzero(fit[0]) // outputs
+        used = int(np.count_nonzero(fit[0])) // outputs
         newton = _NEWTON_OVERHEAD + used**2 * (used + 600) * min(outputs, 3) / 3
         return np.inf if used > _LARGEST_NEWTON else newton / 8 if self.stalled else newton
 
@@ -103,5 +103,5 @@ class Descent:
 def _turned(turn: Any, stack: Array) -> Array:
     if turn is None:
         return stack
-    moved = np.moveaxis(stack, -2, 0)
-    return np.moveaxis((turn @ moved.reshape(len(moved), -1)).reshape(moved.shape), 0, -2)
+    moved = stack.swapaxes(0, -2)
+    return (turn @ moved.reshape(len(moved), -1)).reshape(moved.shape).swapaxes(0, -2)

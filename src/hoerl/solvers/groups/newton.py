@@ -48,7 +48,7 @@ def hat_trace(hessian: Hessian, penalty: Grouped, coef: Array, lam: float) -> fl
     gram, penalty, b = hessian.block(used), penalty.take(used), coef[used]
     norms = penalty.norms(b)
     across = (lam * penalty.strength / norms)[penalty.group]
-    inverse = np.linalg.inv(gram + np.diag(across + lam * penalty.l2 + _JITTER * gram.diagonal()))
+    inverse = _inverse(gram + np.diag(across + lam * penalty.l2 + _JITTER * gram.diagonal()))
     hat = inverse @ gram
     spike = b * (np.sqrt(across) / norms[penalty.group])[:, None]
     within = (spike @ spike.T) * (penalty.group == penalty.group[:, None])
@@ -100,7 +100,7 @@ def _solve_many(
     gram: Array, diagonal: Array, group: Array, outer: Array, inner: Array, b: Array, force: Array
 ) -> Array:
     """The same by Woodbury's identity, at a cost that does not grow with the responses."""
-    inverse = np.linalg.inv(gram + np.diag(diagonal))
+    inverse = _inverse(gram + np.diag(diagonal))
     spikes = sparse.csr_array((outer[group], (group, np.arange(len(b)))))
     if inner.any():
         spikes = sparse.vstack([spikes, sparse.diags_array(inner)], format="csr")
@@ -108,6 +108,12 @@ def _solve_many(
     plain = inverse @ force
     lengths = _solve_definite(np.eye(len(coupling)) - coupling, spikes @ row_products(b, plain))
     return plain + inverse @ (b * (spikes.T @ lengths)[:, None])
+
+
+def _inverse(system: Array) -> Array:
+    """Invert at a unit diagonal, since pivoting is misled by the units of the features."""
+    units = np.outer(*[np.sqrt(system.diagonal())] * 2)
+    return np.linalg.inv(system / units) / units
 
 
 def _solve_definite(system: Array, vector: Array) -> Array:
@@ -135,6 +141,8 @@ def _search(
     values = penalty.value(trials, np.full(len(trials), lam))
     noise = 1e-14 * values[0]
     values += np.einsum("lmk,lmk->l", moves, curved / 2 - descent) - values[0]
+    # A long step along dependent features would seem to gain by the rounding of its curvature.
+    values += 1e-15 * row_products(moves, moves) @ gram.diagonal()
     # Near the optimum, or at a kink close by, rounding hides the gain of a step that is right.
     best = 9 if values[9] <= values.min() + noise else int(values.argmin())
     return trials[best] if best else b, bool(lengths[best, 0] == 1 == first)
