@@ -59,6 +59,34 @@ def test_units_beyond_the_range_of_single_precision_change_nothing(x_unit, y_uni
     np.testing.assert_allclose(scaled.coef * x_unit / y_unit, plain.coef, atol=1e-7)
 
 
+@pytest.mark.parametrize(("lam", "l1_ratio"), [(0.0, 0.0), (0.1, 0.0), (0.1, 0.5)])
+@pytest.mark.parametrize("responses", [1, 3])
+def test_columns_of_one_group_may_differ_wildly_in_units(lam, l1_ratio, responses):
+    rng = np.random.default_rng(7)
+    X, Y = rng.standard_normal((20, 40)), rng.standard_normal((20, responses))
+    units, groups = 10.0 ** rng.choice([-18, 0, 0, 0, 0, 9, 18], 40), np.arange(40) // 4
+    penalty = GroupLasso(groups, l1_ratio)
+    model = hoerl.Regressor(penalty=penalty, lam=lam, standardize=False, tol=1e-8)
+    model.fit(X * units, Y.squeeze())
+    assert model.gap_ <= 1e-8
+    # Huge columns are as good as free, and tiny ones as good as absent.
+    size = group_lasso(groups, l1_ratio)
+    coef, kept = cp.Variable((40, responses)), (units >= 1) | (lam == 0)
+    loss = cp.sum_squares(Y - Y.mean(axis=0) - ((X - X.mean(axis=0)) * kept) @ coef) / 40
+    least = cp.Problem(cp.Minimize(loss + lam * size(cp.multiply((units == 1)[:, None], coef))))
+    assert model.objective_ == pytest.approx(least.solve(cp.CLARABEL), abs=1e-7)
+    left = np.sum((model.predict(X * units) - Y.squeeze()) ** 2) / 40
+    assert left <= model.objective_ + 1e-9
+
+
+def test_a_wide_logistic_path_with_a_common_factor_is_certified():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(250, 2400)) + 0.7 * rng.normal(size=(250, 1))
+    y = X[:, :60] @ rng.normal(size=60) + 3 * rng.normal(size=250) > 0
+    path = hoerl.path(X, y, loss="logistic", penalty=GroupLasso(np.arange(2400) // 6))
+    assert path.gap.max() <= 1e-6
+
+
 def test_a_path_in_stretches_is_optimal_and_the_same_on_any_threads():
     X, y = regression(120, 900)
     Y = np.column_stack([y, X[:, 7] - y, X[:, 9]]) + np.random.default_rng(0).normal(size=(120, 3))
