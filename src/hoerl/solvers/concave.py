@@ -34,8 +34,11 @@ class ConcaveMinimizer(Minimizer):
         factor, linear, coef = self._factor, quadratic.linear[:, 0].copy(), start[:, 0].copy()
         shape = np.array([penalty.strength, penalty.knee, penalty.end]).take(penalty.group, axis=1)
         path = np.empty((len(lams), *start.shape))
+        # A Hessian that separation has left as rounding never lets it rest. Each call takes many
+        # more steps than a few features need, so those are given up soon.
+        calls = min(2 + len(coef) ** 3 // 10**7, _MOST_CALLS)
         for i, lam in enumerate(lams):
-            for _ in range(_MOST_CALLS):
+            for _ in range(calls):
                 checkpoint()
                 if factor.settle(linear, lam * shape, coef):
                     break
