@@ -51,6 +51,15 @@ def test_concurrent_fits_agree_and_restore_blas():
     assert threadpool_info() == before
 
 
+def test_any_thread_can_limit_blas():
+    def counts():
+        with parallel.using(1):
+            return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with ThreadPoolExecutor(1) as pool:
+        assert counts() == pool.submit(counts).result() == {1}
+
+
 def test_an_interruption_stops_the_other_threads():
     started, stopped = threading.Event(), threading.Event()
 

@@ -12,7 +12,7 @@ from itertools import pairwise
 from numbers import Integral
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -71,6 +71,8 @@ class _BlasLimits:
             self.applied = lowest
             for pool, original in zip(self.pools, self.original, strict=True):
                 pool.set_num_threads(min([original, *self.asked]))
+            # Until this thread lets go, limits that any other thread sets are ignored.
+            OpenBLASController.clear_controlling_thread()
 
 
 blas_threads = _BlasLimits().at_most
