@@ -122,6 +122,14 @@ def test_frames_with_categories_empty_partitions_and_given_folds():
     assert_allclose(found.score(lazy[features], lazy.y), expected.score(table[features], table.y))
 
 
+def test_columns_of_a_parquet_frame_stay_paired(tmp_path):
+    table, features = frame(), ["a", "b", "site"]
+    dd.from_pandas(table, npartitions=8).to_parquet(tmp_path)
+    lazy, expected = dd.read_parquet(tmp_path), Regressor().fit(table[features], table.y)
+    for rows in (lazy[features], dd.from_pandas(table[features], npartitions=3)):
+        assert_allclose(Regressor().fit(rows, lazy.y).coef_, expected.coef_)
+
+
 def test_a_level_without_weight_is_left_out():
     table, features = frame(), ["a", "site"]
     table["w"] = (table.site != "east").astype(float)

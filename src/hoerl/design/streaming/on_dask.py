@@ -35,7 +35,7 @@ class DaskPartitions(Partitions):
         example = X._meta_nonempty if is_frame else np.zeros((1, X.shape[1]))
         texts: list[Any] = [None] * len(pieces)
         if is_frame:
-            texts = X[X.columns[list(Table.of(example, True).columns.levels)].tolist()].to_delayed()
+            texts = _delayed(X[X.columns[list(Table.of(example, True).columns.levels)].tolist()])
         lengths = _lengths(X) or list(map(dask.delayed(len), texts if is_frame else pieces))
         parts = zip(map(dask.delayed(len), pieces), pieces, *rest, strict=True)
         outlines = zip(lengths, texts, *rest, strict=True)
@@ -85,7 +85,8 @@ def aligned(X: Any, *others: Any) -> tuple[list[Any], list[list[Any]]]:
 
 def _delayed(data: Any) -> list[Any]:
     if not isinstance(data, da.Array):
-        return data.to_delayed()
+        # Optimizing fully would merge Parquet files, the more of them the fewer columns are read.
+        return data.simplify().to_delayed(optimize_graph=False)
     # Optimizing would hide the work that X and y have in common.
     whole_rows = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
     return whole_rows.to_delayed(optimize_graph=False).ravel().tolist()
@@ -105,7 +106,9 @@ def _cut(values: Any, lengths: list[int]) -> Any:
     if not is_dask(values):
         values = da.from_array(np.asarray(values), chunks=-1)
     elif not isinstance(values, da.Array):
-        values = values.to_dask_array(lengths=True)
+        example, pieces = np.asarray(values._meta), map(dask.delayed(np.asarray), _delayed(values))
+        shapes = [(length, *example.shape[1:]) for length in _counted(values)]
+        values = da.concatenate(list(map(partial(da.from_delayed, meta=example), pieces, shapes)))
     elif _lengths(values) is None:
         values = values.copy().compute_chunk_sizes()
     if len(values) != sum(lengths):
