@@ -155,7 +155,7 @@ class Streamed:
         pairs = zip(self.parts, self.absent, strict=True)
         self.ends = np.cumsum([len(_kept(part.rows, absent)) for part, absent in pairs])
         rows = int(self.ends[-1])
-        notes = [*preview.origin.notes, f"The rows were read in {len(self.parts):,} parts."]
+        notes = [*preview.origin.notes, f"The rows were read in {len(self.parts):,} part(s)."]
         self.origin = replace(preview.origin, rows=rows, dropped=source.rows - rows, notes=notes)
 
     def partitions(self) -> Partitions:
