@@ -3,6 +3,9 @@
 A product with the Hessian is bound by memory, so a batch shares each one. Steps are multiplied in
 single precision, which errs by a share of the step; gaps come from products in double precision.
 A coefficient that would cross a kink or a bound stops there, and the objective never rises.
+
+The preconditioner is a diagonal plus the features' strongest common factors. Conjugate gradients
+would otherwise have to find those anew whenever a coefficient enters or leaves.
 """
 
 import numpy as np
@@ -17,6 +20,9 @@ from hoerl.solvers.quadratic import Quadratic
 
 _FLAT = 1e-7  # a curvature this far below the diagonal's is lost in single precision
 _MOST_GAIN = 1e-10  # in the squared gradient, before it is computed afresh
+_LEAST_OWN = 1e-4  # the share of a feature's curvature that is never put down to common factors
+_PROBES = 12  # vectors that look for common factors
+_STRONG = 6  # how many times the weakest one found a factor must be, to be worth its cost
 _ENERGY, _LENGTH = 0, 1
 
 
@@ -26,6 +32,20 @@ class ConjugateGradients:
     def __init__(self, hessian: Hessian, penalty: Separable) -> None:
         self.penalty, self.size = penalty, np.sqrt(hessian.diagonal)
         self.rows, self.columns = hessian.rough
+        loadings = self._loadings()
+        self.common = loadings * self.size
+        self.own = np.maximum(1 - (loadings**2).sum(axis=0), _LEAST_OWN) * self.size**2
+
+    def _loadings(self) -> Array:
+        """Return a few rows U, such that U'U is the leading part of the scaled Hessian."""
+        image = np.random.default_rng(0).standard_normal((len(self.size), _PROBES), np.float32)
+        for _ in range(2):
+            probes = np.linalg.qr(image)[0]
+            image = times_few(self.columns, probes)
+            image = image if self.rows is self.columns else times_few(self.rows, image)
+        values, vectors = np.linalg.eigh((probes.T @ image).astype(np.float64))
+        strong = values > _STRONG * max(values[0], 1)
+        return (vectors[:, strong] / np.sqrt(values[strong])).T @ image.T
 
     def solve(
         self, quadratic: Quadratic, lams: Array, starts: Array, tolerance: float, steps: int
@@ -57,7 +77,7 @@ class ConjugateGradients:
         going, change = np.arange(len(lams)), np.zeros(coef.shape, np.float32)
         for step in range(steps):
             checkpoint()
-            directions = _turn(going, change, *fixed)
+            directions = _turn(going, change, self.own, self.common, *fixed)
             if not step:
                 targets = gains * sizes[_ENERGY]
             left = sizes[_ENERGY, going] > targets[going]
@@ -75,6 +95,8 @@ class ConjugateGradients:
 def _turn(
     going: Array,
     changes: Array,
+    own: Array,
+    common: Array,
     lams: Array,
     size: Array,
     l1: Array,
@@ -88,7 +110,8 @@ def _turn(
     sizes: Array,
 ) -> Array:
     """Take the last ``changes`` off the descent; return new directions, scaled to length 1."""
-    scaled, steepest = np.empty((len(going), len(size)), np.float32), np.empty(len(size))
+    scaled, free = np.empty((len(going), len(size)), np.float32), np.empty(len(size))
+    fresh, rate, steepest = np.empty(len(size)), np.empty(len(size)), np.empty(len(size))
     for a in range(len(going)):
         i, change, out = going[a], changes[a], scaled[a]
         b, pulls, residual, direction = coef[i], descent[i], residuals[i], directions[i]
@@ -97,24 +120,64 @@ def _turn(
             pulls[j] -= length * size[j] * change[j]
         for j in range(len(size)):
             x, threshold, ridge = b[j], lam * l1[j], lam * l2[j]
-            pull, low, high, curvature = pulls[j] - ridge * x, lower[j], upper[j], size[j] ** 2
+            pull, low, high, curvature = pulls[j] - ridge * x, lower[j], upper[j], own[j]
             rise = pull - (threshold if x >= 0 else -threshold)
             fall = pull + (threshold if x <= 0 else -threshold)
             r = rise if (rise > 0) & (x < high) else fall if (fall < 0) & (x > low) else 0.0
-            move = r / (curvature + ridge) if curvature > 0 else 0.0
-            energy, overlap = energy + move * r, overlap + move * residual[j]
-            residual[j], steepest[j] = r, move
+            inside = (low < x) & (x < high) & ((x != 0) | (threshold == 0))
+            rate[j] = 1 / (curvature + ridge) if (curvature > 0) & (inside | (r != 0)) else 0.0
+            fresh[j], free[j] = r, inside
+        _precondition(fresh, rate, free, common, steepest)
+        for j in range(len(size)):
+            energy += steepest[j] * fresh[j]
+            overlap += steepest[j] * residual[j]
+            residual[j] = fresh[j]
         before, length = sizes[_ENERGY, i], 0.0
         momentum = (energy - overlap) / before if before > 0 and energy > overlap else 0.0
         for j in range(len(size)):
-            free = (lower[j] < b[j]) & (b[j] < upper[j]) & ((b[j] != 0) | (lam * l1[j] == 0))
-            direction[j] = d = steepest[j] + (momentum if free else 0.0) * direction[j]
+            direction[j] = d = steepest[j] + momentum * free[j] * direction[j]
             length += (d * size[j]) ** 2
         sizes[_ENERGY, i], sizes[_LENGTH, i] = energy, np.sqrt(length)
         inverse = 1 / np.sqrt(length) if length > 0 else 0.0
         for j in range(len(size)):
             out[j] = direction[j] * size[j] * inverse
     return scaled
+
+
+@jit
+def _precondition(residual: Array, rate: Array, free: Array, common: Array, move: Array) -> None:
+    """Solve (diag(1 / rate) + common' common) move = residual where ``rate`` is not 0."""
+    rank, m = common.shape
+    system = np.empty((rank, rank + 1))
+    for _ in range(2):  # again without those that the factors push back into a kink or a bound
+        for a in range(rank):
+            for j in range(m):
+                move[j] = rate[j] * common[a, j]
+            for b in range(a, rank + 1):
+                row, total = common[b] if b < rank else residual, 1.0 * (a == b)
+                for j in range(m):
+                    total += move[j] * row[j]
+                system[a, b] = total
+        for a in range(rank):
+            for b in range(a + 1, rank):
+                for c in range(b, rank + 1):
+                    system[b, c] -= system[a, b] * system[a, c] / system[a, a]
+        for j in range(m):
+            move[j] = residual[j]
+        for a in range(rank - 1, -1, -1):
+            along = system[a, rank] / system[a, a]
+            for b in range(a):
+                system[b, rank] -= system[b, a] * along
+            for j in range(m):
+                move[j] -= along * common[a, j]
+        dropped = 0
+        for j in range(m):
+            stuck = (free[j] == 0) & (rate[j] > 0) & (move[j] * residual[j] <= 0)
+            rate[j] = 0.0 if stuck else rate[j]
+            move[j] *= rate[j]
+            dropped += stuck
+        if not dropped:
+            break
 
 
 @jit
