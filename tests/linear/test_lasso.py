@@ -9,6 +9,7 @@ from support.linear import Elastic, kkt_violation, regression, spread
 import hoerl
 from hoerl import Regressor
 from hoerl.penalties import ElasticNet, Lasso, Ridge
+from hoerl.solvers.separable import SeparableMinimizer
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
@@ -131,3 +132,35 @@ def test_a_refit_counts_the_rank_of_its_features(shape):
     ranks = [np.linalg.matrix_rank((X - X.mean(axis=0)) * used) for used in supports]
     assert path.df.tolist() == ranks
     assert ranks[-1] < supports[-1].sum()
+
+
+@pytest.mark.parametrize("factors", [1, 5])
+def test_common_factors_do_not_stall_an_elastic_net(factors, monkeypatch):
+    rng = np.random.default_rng(0)
+    common = rng.random((500, factors)) @ rng.normal(0, 6, (factors, 300))
+    X = common + rng.standard_normal((500, 300))
+    y = X[:, :20] @ rng.standard_normal(20) + rng.standard_normal(500)
+    monkeypatch.delattr(SeparableMinimizer, "_exact")  # the rescue of steps that stall
+    path = hoerl.path(X, y, penalty="elastic_net")
+    Z, half = (X - X.mean(axis=0)) / spread(X), path.lam[:, None] / 2
+    b = path.coef * spread(X)
+    pull = (y - y.mean() - b @ Z.T) @ Z / len(y)
+    conjugate = np.maximum(np.abs(pull) - half, 0) ** 2 / (2 * half)
+    gap = (half * (np.abs(b) + b**2 / 2) + conjugate - pull * b).sum(axis=1)
+    assert gap.max() <= 1e-6 * y.var() / 2
+
+
+def test_an_elastic_net_in_tiny_units_is_certified_as_the_lasso_that_it_is():
+    X, y = regression(40, 100)
+    net, lasso = hoerl.path(X, 1e-25 * y, penalty="elastic_net"), hoerl.path(X, y, penalty="lasso")
+    assert net.gap.max() <= 1e-6
+    assert 1e25 * net.coef == pytest.approx(lasso.coef, abs=1e-6)
+
+
+def test_sparse_columns_some_way_from_zero_keep_their_digits():
+    X, y = regression(60, 300)
+    X[:, 10:] *= np.random.default_rng(0).random((60, 290)) < 0.05
+    moved = X.copy()
+    moved[:, :10] += 5e3 * np.ptp(X[:, :10], axis=0)
+    path = hoerl.path(sparse.csr_array(moved), y, penalty="lasso")
+    assert path.coef == pytest.approx(hoerl.path(X, y, penalty="lasso").coef, abs=1e-9)

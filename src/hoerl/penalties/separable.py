@@ -111,12 +111,13 @@ def _slack(
 ) -> tuple[Array, Array]:
     shrink, slack = np.ones(len(lams)), np.zeros(len(lams))
     negligible = 1e-7 * null  # a threshold this small is lost in the rounding of the descent
+    faint = 1e-16 * null  # a ridge this weak cannot absorb that rounding
     for i in range(len(lams)):
         lam, factor, total = lams[i], 1.0, 0.0
         for k in range(coef.shape[2]):
             for j in range(len(l1)):
                 pull, threshold = descent[i, j, k], lam * l1[j]
-                if abs(pull) * factor > threshold and lam * l2[j] == 0:
+                if abs(pull) * factor > threshold and lam * l2[j] * reach[j] ** 2 <= faint:
                     wall = upper[j] if pull > 0 else lower[j]
                     if coef[i, j, k] != wall and threshold * reach[j] > negligible:
                         factor = threshold / abs(pull)

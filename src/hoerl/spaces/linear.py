@@ -19,6 +19,7 @@ from hoerl.tuning.settings import Settings
 from hoerl.tuning.tune import Tuned, tune
 
 _FAR = 1e4  # the ratio of a column's size to its range at which products start to lose digits
+_FAR_IF_SPARSE = 30  # sparse columns are multiplied before they are centred, which squares the loss
 
 
 @dataclass
@@ -104,11 +105,12 @@ class LinearBasis(Basis, tag="basis.linear"):
 
 def _far_columns(block: Block) -> dict[int, float]:
     table = block.design
+    ratio = _FAR_IF_SPARSE if sparse.issparse(table.values) or table.columns.levels else _FAR
     first, last = design_of(table.values[[0, -1]]).dense()
-    maybe = np.flatnonzero(np.abs(first) > _FAR / 2 * np.abs(first - last))
+    maybe = np.flatnonzero(np.abs(first) > ratio / 2 * np.abs(first - last))
     values = design_of(table.values[:, maybe]).dense()
     low, high = values.min(axis=0), values.max(axis=0)
-    far = np.abs(low) > _FAR * np.where(high > low, high - low, 1.0)
+    far = np.abs(low) > ratio * np.where(high > low, high - low, 1.0)
     found = zip(maybe[far].tolist(), low[far].tolist(), strict=True)
     return {j: origin for j, origin in found if j not in table.columns.levels}
 
