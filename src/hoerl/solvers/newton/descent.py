@@ -115,6 +115,11 @@ class Descent:
         perfect = known.loss - self.objective.saturated <= tol * self.objective.null
         if perfect and not problem.regularizer.convex:
             guess = self.best.copy()  # the objective is flat from here on, so a guess would drift
+            with np.errstate(invalid="ignore"):
+                gap = self.objective.gap(known, lams, self.objective.penalty(known.points, lams))
+            if gap.max() <= tol:
+                self.ledger[:, GAP], self.open = gap, self.open[:0]
+                return
         self._step(guess, np.where(guess[0] * known.points > 0, guess[0], 0.0))
 
     def receive(self, trial: Evaluation, build: Callable[[], Model]) -> None:
