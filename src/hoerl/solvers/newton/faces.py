@@ -7,6 +7,7 @@ R's values and to the changes in the others' gradients, the *implied*. If R is t
 is the whole step. Otherwise only the variables on which the two differ need a system solved.
 
 The rows of ``terms`` are l1, l2, and the lower and upper bounds. Swept variables have no l2.
+S comes as ``single`` and ``double``, of which one is empty, so both precisions compile only once.
 """
 
 import numpy as np
@@ -46,6 +47,7 @@ def on_blends(
     size = origins.shape[2]
     result, state, work = np.empty_like(origins), np.empty((6, size)), np.empty((4, size + 4))
     gram, factor = np.empty((size, size)), np.empty((size, size))
+    single = np.empty((0, 0), np.float32)
     order, swept = np.empty(2 * size + 4, np.uint64), np.zeros(size, np.bool_)
     entries, flat = gram.reshape(-1), hessians.reshape(len(hessians), -1)
     for a in range(len(lams)):
@@ -56,7 +58,7 @@ def on_blends(
             gram[j, j] = abs(gram[j, j]) * (1 + JITTER) + damping[a] * own[4, j]
             state[ORIGIN, j] = state[COEF, j] = origins[0, a, j]
             state[GRADIENT, j], state[GIVEN, j], state[IMPLIED, j] = origins[1, a, j], 0.0, 0.0
-        _settle(gram, swept, own, lams[a], state, size, work, order, factor)
+        _settle(single, gram, swept, own, lams[a], state, size, work, order, factor)
         for j in range(size):
             result[0, a, j], result[1, a, j] = state[COEF, j], state[EXPECTED, j]
     return result
@@ -64,7 +66,8 @@ def on_blends(
 
 @jit
 def on_swept(
-    matrix: Array,
+    single: Array,
+    double: Array,
     swept: Array,
     terms: Array,
     lams: Array,
@@ -77,13 +80,13 @@ def on_swept(
 
     Return how many were done before one differed from ``swept`` in more than ``most`` variables.
     """
-    size = len(matrix)
+    size = len(swept)
     work, order = np.empty((4, size + 4)), np.empty(2 * size + 4, np.uint64)
     for a in range(len(lams)):
         if a and follows[a]:
             for j in range(size):
                 states[a, COEF, j] = states[a - 1, COEF, j]
-        if not _settle(matrix, swept, terms, lams[a], states[a], most, work, order, factor):
+        if not _settle(single, double, swept, terms, lams[a], states[a], most, work, order, factor):
             return a
     return len(lams)
 
@@ -107,7 +110,8 @@ def cut(matrix: Array, some: Array, rows: Array) -> None:
 
 @inlined
 def _settle(
-    matrix: Array,
+    single: Array,
+    double: Array,
     swept: Array,
     terms: Array,
     lam: float,
@@ -122,7 +126,7 @@ def _settle(
     The first turns go all the way to the minimum on a face, and exchange every variable that is
     then out of place. Later ones stop at the first wall, so the objective falls and they must end.
     """
-    size, count, factored, fresh = len(matrix), 0, 0, True
+    size, count, factored, fresh = len(swept), 0, 0, True
     origin, gradient, given, implied = state[ORIGIN], state[GRADIENT], state[GIVEN], state[IMPLIED]
     coef, side, move, change = state[COEF], work[_SIDE], work[_MOVE], work[_CHANGE]
     direction, l1, lower, upper = work[_DIRECTION], terms[0], terms[2], terms[3]
@@ -148,20 +152,26 @@ def _settle(
             if change[j] != 0:
                 amount = change[j]
                 given[j] += amount
-                for i in range(size):
-                    implied[i] += amount * matrix[j, i]
+                for i in range(len(single)):
+                    implied[i] += amount * single[j, i]
+                for i in range(len(double)):
+                    implied[i] += amount * double[j, i]
         for k in range(count):
             v = order[k]
             slope = lam * (l1[v] * side[v] + terms[1, v] * (origin[v] + given[v]))
             move[k] = (origin[v] - coef[v] if swept[v] else -gradient[v] - slope) - implied[v]
             if k >= factored:
-                factor[k, k] = matrix[v, v] + lam * terms[1, v]
-        _solve(matrix, swept, order, factored, count, factor, move)
-        _combine(matrix, order, count, work)
+                for i in range(k + 1):
+                    factor[k, i] = single[v, order[i]] if len(single) else double[v, order[i]]
+                factor[k, k] += lam * terms[1, v]
+        _solve(swept, order, factored, count, factor, move)
+        _combine(single, double, order, count, work)
 
         healthy, length = True, 1.0
         for k in range(count):
-            healthy &= factor[k, k] * _HEALTHY * matrix[order[k], order[k]] <= 1
+            v = order[k]
+            whole = single[v, v] if len(single) else double[v, v]
+            healthy &= factor[k, k] * _HEALTHY * whole <= 1
         for j in range(size):
             moved = -implied[j] - change[j] if swept[j] else given[j] + direction[j]
             move[j] = abs(side[j]) * (moved + (origin[j] - coef[j]))
@@ -218,9 +228,9 @@ def _admit(swept: Array, order: Array, total: int, work: Array) -> int:
 
 
 @inlined
-def _combine(matrix: Array, order: Array, count: int, work: Array) -> None:
+def _combine(single: Array, double: Array, order: Array, count: int, work: Array) -> None:
     """Spread the solved _MOVE over _DIRECTION, and find the _CHANGE that it implies."""
-    for j in range(len(matrix)):
+    for j in range(len(single) + len(double)):
         work[_CHANGE, j] = work[_DIRECTION, j] = 0.0
     for k in range(count):
         work[_DIRECTION, order[k]] = work[_MOVE, k]
@@ -229,8 +239,11 @@ def _combine(matrix: Array, order: Array, count: int, work: Array) -> None:
     for k in range(0, count, 4):
         a, b, c, d = order[k], order[k + 1], order[k + 2], order[k + 3]
         s, t, u, v = work[_MOVE, k], work[_MOVE, k + 1], work[_MOVE, k + 2], work[_MOVE, k + 3]
-        for i in range(len(matrix)):
-            total = s * matrix[a, i] + t * matrix[b, i] + u * matrix[c, i] + v * matrix[d, i]
+        for i in range(len(single)):
+            total = s * single[a, i] + t * single[b, i] + u * single[c, i] + v * single[d, i]
+            work[_CHANGE, i] += total
+        for i in range(len(double)):
+            total = s * double[a, i] + t * double[b, i] + u * double[c, i] + v * double[d, i]
             work[_CHANGE, i] += total
 
 
@@ -260,13 +273,9 @@ def _wall(direction: float, side: float, threshold: float, lower: float, upper: 
 
 
 @inlined
-def _solve(
-    gram: Array, swept: Array, order: Array, done: int, count: int, factor: Array, vector: Array
-) -> None:
-    """Extend L D L' past ``done`` rows, and solve in place. The diagonal comes to hold 1 / D."""
+def _solve(swept: Array, order: Array, done: int, count: int, factor: Array, vector: Array) -> None:
+    """Turn rows past ``done`` into L D L', with 1 / D on the diagonal, and solve in place."""
     for i in range(done, count):
-        for k in range(i):
-            factor[i, k] = gram[order[i], order[k]]
         pivot = whole = factor[i, i]
         for k in range(i):
             entry = factor[i, k]

@@ -22,6 +22,7 @@ _PANEL = 128  # variables that are swept together
 _WORTH_SHARING = 200  # variables, from which neighbouring values of lam share a ridge term
 _FEW = 64  # variables, for which a factor costs less than the bookkeeping that would save it
 _PROBED = 20_000  # random signs behind an estimated trace, in at least four vectors
+_PRECISIONS = np.float32, np.float64
 _NEAR = 1.3  # the ratio by which a shared ridge term may lie outside a batch
 
 
@@ -257,7 +258,8 @@ class _Swept(Stepper):
         given = np.where(self.swept, pull * (coef != 0), coef - states[:, ORIGIN])
         states[:, GIVEN] = given = given.astype(matrix.dtype, copy=False)
         states[:, IMPLIED] = times_few(matrix, given.T).T
-        model, most = (matrix, self.swept, self.terms), self.most + self.dependent
+        both = (matrix if matrix.dtype == t else np.empty((0, 0), t) for t in _PRECISIONS)
+        model, most = (*both, self.swept, self.terms), self.most + self.dependent
         return faces.on_swept(*model, lams.copy(), states, follows, most, self.factor)
 
     def _moving(self, coef: Array, lam: float) -> Array:
