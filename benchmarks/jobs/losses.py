@@ -225,6 +225,12 @@ JOBS = [
         likelihood("binomial", 300, 20),
         [r_peer("cv.glmnet", GLMNET_TUNED, cores=1), CV_GLMNET],
     ),
+    tuned_job(
+        "logistic-mid-cv",
+        "Logistic lasso, 10-fold, 1,000 x 100",
+        likelihood("binomial", 1_000, 100),
+        [r_peer("cv.glmnet", GLMNET_TUNED, cores=1), CV_GLMNET],
+    ),
     path_job(
         "poisson-wide",
         "Poisson lasso path, 500 x 20,000",

@@ -12,6 +12,7 @@ from hoerl.losses.smooth import SmoothLoss
 from hoerl.solvers.newton.passes import fold_weights
 
 _IN_CACHE = 32_000  # values of f, of which a loss holds several arrays
+_PANEL = 256  # products of pairs of columns that are held at once
 _WORTH_PAIRS = 12  # Hessians that repay forming the product of every pair of columns
 
 
@@ -44,7 +45,7 @@ class Sums:
         """How many numbers are held for each row."""
         outputs, width = self.coef.shape[1:]
         hessians = int(self.curved.sum()) * len(_pairs(outputs)[0])
-        return max(2 * width, hessians + width**2 // 2 * (hessians >= _WORTH_PAIRS))
+        return max(2 * width, hessians + min(width**2 // 2, _PANEL) * (hessians >= _WORTH_PAIRS))
 
     def __call__(self, block: Block) -> tuple[Array, ...]:
         (count, outputs, width), n = self.coef.shape, len(block)
@@ -78,12 +79,16 @@ class Sums:
 def _squares(columns: Array, weights: Array) -> Array:
     """Return the distinct weighted products of the columns, for weights that each keep a sign."""
     first, second = _pairs(len(columns))
-    if len(weights) >= _WORTH_PAIRS:
-        pairs = np.empty((len(first), columns.shape[1]))
-        for i, start in enumerate(np.flatnonzero(second == 0)):
-            np.multiply(columns[: i + 1], columns[i], out=pairs[start : start + i + 1])
-        return weights @ pairs.T
     squares = np.empty((len(weights), len(first)))
+    if len(weights) >= _WORTH_PAIRS:
+        pairs, done, held = np.empty((min(len(first), _PANEL), columns.shape[1])), 0, 0
+        for count, column in enumerate(columns, 1):
+            np.multiply(columns[:count], column, out=pairs[held : held + count])
+            held += count
+            if count == len(columns) or held + count >= len(pairs):
+                np.matmul(weights, pairs[:held].T, out=squares[:, done : done + held])
+                done, held = done + held, 0
+        return squares
     for square, own in zip(squares, weights, strict=True):
         root = columns * np.sqrt(np.abs(own))
         square[:] = (root @ root.T)[first, second] * np.sign(own.sum())
