@@ -16,6 +16,8 @@ _NEWTON_OVERHEAD = 4e6  # in multiplications of a sweep, as all work is counted 
 _WORK_PER_CALL = 1e9  # Python regains control this often, for Ctrl-C
 _LARGEST_NEWTON = 5000  # features
 _ROUNDS = 100
+_MOST_IDLE = 8  # rounds without gain, after which the tolerance is taken to lie below rounding
+_ROUNDING = 1e-14
 
 
 class Descent:
@@ -56,7 +58,7 @@ class Descent:
         self, quadratic: Quadratic, lam: float, fit: Array, tolerance: float, share: float = 1.0
     ) -> None:
         """Go on until the gap is within ``tolerance``, or its estimate within a share of that."""
-        spent = 0.0
+        spent, idle, lowest, least = 0.0, 0, np.inf, np.inf
         for _ in range(_ROUNDS):
             checkpoint()
             limits = float(share * tolerance), min(self._patience(fit), _WORK_PER_CALL)
@@ -69,7 +71,11 @@ class Descent:
             if spent >= self._patience(fit):
                 coef = polish(quadratic, self.penalty, lam, coef[0])[None]
                 spent, self.stalled = 0.0, True
-            if self.certify(quadratic, np.array([lam]), coef, fit[None])[1][0] <= tolerance:
+            (value,), (gap,) = self.certify(quadratic, lams := np.array([lam]), coef, fit[None])
+            value += self.penalty.value(coef, lams)[0]
+            gained = gap < 0.9 * least or value < lowest - _ROUNDING * quadratic.constant
+            idle, lowest, least = 0 if gained else idle + 1, min(lowest, value), min(least, gap)
+            if gap <= tolerance or idle == _MOST_IDLE:
                 return
 
     def _patience(self, fit: Array) -> float:
