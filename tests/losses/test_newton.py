@@ -19,6 +19,7 @@ from hoerl.penalties import ElasticNet, Lasso, Ridge
 from hoerl.penalties.base import Layout
 from hoerl.solvers.newton import models
 from hoerl.solvers.newton.lattice.sheet import Sheet
+from hoerl.solvers.newton.lattice.sums import Sums, _squares
 from hoerl.solvers.newton.path import NewtonPath
 from hoerl.solvers.problem import Problem
 
@@ -295,3 +296,19 @@ def test_many_rows_start_from_a_sample():
     fit = NewtonPath([Problem(rows, SMOOTH["logistic"], Lasso(), Layout(np.arange(6)))], 1e-6)
     assert fit.solve(np.array([1e-3]))[0].gap <= 1e-6
     assert rows.passes <= 6
+
+
+def test_rows_with_one_column_are_still_taken_in_small_pieces(monkeypatch):
+    X, y, _ = example("logistic", n=20_000)
+    heights, call = [], Sums.__call__
+    monkeypatch.setattr(Sums, "__call__", lambda s, b: heights.append(len(b)) or call(s, b))
+    hoerl.path(X[:, :1], y, "logistic", "lasso")
+    assert max(heights) < 10_000
+
+
+def test_products_of_pairs_are_right_across_panels():
+    rng = np.random.default_rng(0)
+    columns, weights = rng.normal(size=(45, 30)), rng.uniform(size=(13, 30))
+    whole = np.einsum("hn,in,jn->hij", weights, columns, columns)
+    first, second = np.tril_indices(45)
+    np.testing.assert_allclose(_squares(columns, weights), whole[:, first, second], atol=1e-12)

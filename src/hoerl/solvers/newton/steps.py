@@ -258,8 +258,8 @@ class _Swept(Stepper):
         given = np.where(self.swept, pull * (coef != 0), coef - states[:, ORIGIN])
         states[:, GIVEN] = given = given.astype(matrix.dtype, copy=False)
         states[:, IMPLIED] = times_few(matrix, given.T).T
-        both = (matrix if matrix.dtype == t else np.empty((0, 0), t) for t in _PRECISIONS)
-        model, most = (*both, self.swept, self.terms), self.most + self.dependent
+        single, double = (matrix if matrix.dtype == t else np.empty((0, 0), t) for t in _PRECISIONS)
+        model, most = (single, double, self.swept, self.terms), self.most + self.dependent
         return faces.on_swept(*model, lams.copy(), states, follows, most, self.factor)
 
     def _moving(self, coef: Array, lam: float) -> Array:

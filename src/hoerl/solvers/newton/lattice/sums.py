@@ -12,6 +12,7 @@ from hoerl.losses.smooth import SmoothLoss
 from hoerl.solvers.newton.passes import fold_weights
 
 _IN_CACHE = 32_000  # values of f, of which a loss holds several arrays
+_FEWEST = 16  # columns of f that one product gives, however many the rows
 _PANEL = 256  # products of pairs of columns that are held at once
 _WORTH_PAIRS = 12  # Hessians that repay forming the product of every pair of columns
 
@@ -45,7 +46,8 @@ class Sums:
         """How many numbers are held for each row."""
         outputs, width = self.coef.shape[1:]
         hessians = int(self.curved.sum()) * len(_pairs(outputs)[0])
-        return max(2 * width, hessians + min(width**2 // 2, _PANEL) * (hessians >= _WORTH_PAIRS))
+        pairs = min(width**2 // 2, _PANEL) * (hessians >= _WORTH_PAIRS)
+        return max(2 * width, 4 * _FEWEST, hessians + pairs)
 
     def __call__(self, block: Block) -> tuple[Array, ...]:
         (count, outputs, width), n = self.coef.shape, len(block)
@@ -55,7 +57,7 @@ class Sums:
         value, dispersion, gradient = np.empty(count), np.empty(count), np.empty_like(self.coef)
         first, second = _pairs(outputs)
         curvatures, done = np.empty((int(self.curved.sum()), len(first), n)), 0
-        stride = max(_IN_CACHE // (n * outputs), 16 // outputs + 1)
+        stride = max(_IN_CACHE // (n * outputs), _FEWEST // outputs + 1)
         with np.errstate(over="ignore", invalid="ignore"):  # a wild trial is rejected by its value
             for start in range(0, count, stride):
                 checkpoint()
