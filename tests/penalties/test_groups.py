@@ -132,6 +132,12 @@ def test_several_responses_share_their_features(l1_ratio):
     assert (model.coef_.any(axis=0) == model.coef_.all(axis=0)).all()
 
 
+def test_a_ridge_term_that_units_make_negligible_leaves_the_gap_small():
+    X, y = regression(40, 12)
+    Y = 1e-25 * np.column_stack([y, X[:, 7] - y, X[:, 9]])
+    assert hoerl.path(X, Y, penalty="elastic_net(0.5)").gap.max() <= 1e-6
+
+
 def test_a_group_spans_the_classes():
     X, y = regression(90, 6)
     labels, groups = np.digitize(y, np.quantile(y, [1 / 3, 2 / 3])), np.array([0, 1, 0, 1, 2, 2])

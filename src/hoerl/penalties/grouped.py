@@ -92,13 +92,15 @@ class Grouped(Regularizer):
             move = 2 * np.sqrt(row_products(coef, coef)) + reach
             doubt, descent = (np.sqrt(row_products(error, error)) * move).sum(1), descent - error
             levels = self._levels(descent)
-        ridge = self.l2[self.members[0][self.members[1][:-1]]]
+        ridge = lam * self.l2[self.members[0][self.members[1][:-1]]]
+        if ridge.any():  # one that is lost in rounding bounds nothing
+            ridge *= (ridge * self.totals(reach**2) > 1e-16 * null) | (self.strength == 0)
         highest = np.where(ridge == 0, levels, 0).max(axis=1, initial=0)
         shrink = np.divide(lams, highest, out=np.ones(len(lams)), where=highest > lams)
         slack = self.value(coef, lams) - shrink * np.einsum("lpk,lpk->l", coef, descent)
         if ridge.any():
             excess = np.maximum(shrink[:, None] * self.norms(descent) - lam * self.strength, 0)
-            slack += _ratio(excess**2, 2 * lam * ridge).sum(axis=1)
+            slack += _ratio(excess**2, 2 * ridge).sum(axis=1)
         return shrink, np.maximum(slack + doubt, 0)
 
     def _subgradient(self, coef: Array, descent: Array, lam: Array, levels: Array) -> Array:
