@@ -25,6 +25,7 @@ from hoerl.solvers.quadratic import Quadratic
 
 _ROUNDS = 60
 _DEEPEST_STEP = 0.1  # the share of a level that the next one is at least
+_DEEPEST_CURVED, _ROUNDED_GAP = 5e-6, 2e-8  # of the null loss
 _BATCHED = 100  # features, up to which going back along the path costs less than a call does
 _LARGEST_GRAM = 4000
 _LOSES_DIGITS = 1e-3  # of the null loss: a Gram matrix gives smaller residuals only roughly
@@ -83,7 +84,7 @@ class _Root(Squares):
                 if not interpolates:  # once it does, a smaller lam changes nothing
                     fits, coef = self._search(lams[first : first + size], known)
                     known, left = fits.at(last), self._measured(lams[last], coef[last]).loss
-                    interpolates = left[0] <= 0.4 * self.tol * self.null
+                    interpolates = left[0] <= 0.4 * self._attainable(known.sigma[0])
                 found.append((*fits, coef))
             # The next search must pass through the same two levels, or they would sink.
             rise = _DEEPEST_STEP**-2 if interpolates else 1.0
@@ -117,7 +118,7 @@ class _Root(Squares):
             for i in np.flatnonzero(vanishing & (excess > 0) & (level != before.level)):
                 one = slice(i, i + 1)
                 end, gap = self._end(lam[one], now.at(one), before.at(one))
-                if gap <= allowed:
+                if gap <= 0.5 * self._attainable(now.sigma[i]):
                     best[index[i]], going[i] = end, False
 
             high[index] = np.where(rough, np.inf, np.where(excess > 0, level, high[index]))
@@ -130,6 +131,12 @@ class _Root(Squares):
             outside = (level <= low[index]) | (level >= high[index])
             level = np.where(outside & (middle > 0) & (middle < np.inf), middle, level)
         return fits, best
+
+    def _attainable(self, sigma: float) -> float:
+        """Return the gap to ask of an interpolation. Deep in a curved path, rounding adds to it."""
+        curved = not isinstance(self.problem.regularizer, Separable)
+        rounded = curved and sigma < _DEEPEST_CURVED * self.null
+        return self.null * (max(self.tol, _ROUNDED_GAP) if rounded else self.tol)
 
     def _least_squares(self, level: Array, lams: Array, start: Array, allowed: float) -> _Fits:
         quadratic, (rising, place) = self.quadratic, np.unique(level, return_inverse=True)
