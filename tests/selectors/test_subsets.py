@@ -12,7 +12,10 @@ from support.linear import regression
 from support.selectors import DESIGNS, awkward, brute_force, squared_error
 
 from hoerl import BestSubset
+from hoerl.solvers.gram_rows import GramRows
 from hoerl.solvers.subsets import search
+from hoerl.solvers.subsets.stepwise import Walk
+from hoerl.solvers.subsets.tableau import Tableau
 from hoerl.spaces import subsets
 
 
@@ -177,3 +180,14 @@ def test_auto_proves_a_few_categories_with_many_levels():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.integers(0, 25, (400, 6)).astype(str)).add_prefix("c")
     assert BestSubset(tuning="bic").fit(frame, rng.standard_normal(400)).path_.proven.all()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_walk_through_dependent_models_keeps_true_errors(seed):
+    rng = np.random.default_rng(seed)
+    copies = rng.integers(2, 6, 15)
+    X, y = rng.random((15, 30)).repeat(copies, axis=0), rng.random(15).repeat(copies)
+    gram = GramRows.of(np.corrcoef(X.T, y))
+    leaders = Walk(Tableau(gram, np.arange(31)), 30).swap()
+    errors = [squared_error(X[:, member], y) / y.var() for member in leaders.member[1:]]
+    assert_allclose(leaders.error[1:], errors, atol=1e-7)

@@ -85,7 +85,7 @@ class Walk:
     def _record(self) -> None:
         error, size = self.tableau.error, self.size
         if size == self.free:
-            self.floor = max(error, 0.0)
+            self.floor = error
         if size <= self.largest and error < self.leaders.error[size] - self.worthwhile:
             self.leaders.error[size], self.leaders.member[size] = error, self.tableau.member
 

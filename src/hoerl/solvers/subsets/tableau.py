@@ -33,11 +33,14 @@ class Tableau:
         self.member = np.zeros(len(widths), dtype=bool)
         self.alone = np.append(widths[self.unit_of] == 1, False)
         gram.fetch(np.flatnonzero(~self.alone))
-        self.variance, self.covariance = gram.diagonal.copy(), gram.response()
-        self.count = 0
+        self._empty()
         self.order = np.empty(0, dtype=np.int64)
         self.slopes, self.inverse = np.empty((0, gram.p + 1)), np.empty((0, 0))
         self.redundant: list[int] = []
+
+    def _empty(self) -> None:
+        self.variance, self.covariance = self.gram.diagonal.copy(), self.gram.response()
+        self.count = 0
 
     @property
     def columns(self) -> Array:
@@ -46,7 +49,7 @@ class Tableau:
     @property
     def error(self) -> float:
         """The mean squared residual."""
-        return float(self.covariance[-1])
+        return max(float(self.covariance[-1]), 0.0)
 
     @property
     def _state(self) -> tuple[Array, Array, Array, Array, Array, int]:
@@ -67,6 +70,10 @@ class Tableau:
             self.count -= 1
         self.member[unit] = False
         waiting = [column for column in self.redundant if self.unit_of[column] != unit]
+        # A nearly dependent column takes digits with it, and a false error could pass for a record.
+        if _has_drifted(self.slopes, self.columns, self.gram.store, self.gram.slot, self.error):
+            waiting = self.columns.tolist() + waiting
+            self._empty()
         self.redundant = [column for column in waiting if not self._enter(column)]
 
     def _enter(self, column: int) -> bool:
@@ -207,6 +214,19 @@ def _leave(
     for i in range(count):
         inverse[i, position] = inverse[i, last]
     order[position] = order[last]
+
+
+@jit
+def _has_drifted(slopes: Array, columns: Array, store: Array, slot: Array, error: float) -> bool:
+    """Say whether the model's coefficients give another error than the one that was carried."""
+    response = slopes.shape[1] - 1
+    exact, size = store[slot[response], response], 0.0
+    for i in range(len(columns)):
+        row, coef = store[slot[columns[i]]], slopes[i, response]
+        exact, size = exact - 2 * coef * row[response], size + abs(coef)
+        for other in range(len(columns)):
+            exact += coef * row[columns[other]] * slopes[other, response]
+    return not abs(exact - error) <= 1e-12 * store[slot[response], response] + 1e-15 * size**2
 
 
 @jit
