@@ -283,8 +283,8 @@ JOBS = [
     ),
     group_job(
         "group-correlated",
-        "Group lasso path, 400 x 10,000, AR(0.9), groups of 20",
-        grouped(400, 10_000, 0.9, size=20),
+        "Group lasso path, 400 x 10,000, AR(0.9), groups of 25",
+        grouped(400, 10_000, 0.9, size=25),
     ),
     group_job(
         "group-tall",
