@@ -30,7 +30,8 @@ def jit(function: F) -> F:
 def inlined(function: F) -> F:
     """Compile a step into the loops that call it. Called from Python, it is not compiled."""
     bare: Any = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(F, register_jitable(**bare, **_OPTIONS)(function))
+    register_jitable(**bare, **_OPTIONS)(function)
+    return function
 
 
 class _Announcer(event.Listener):

@@ -108,7 +108,7 @@ class _Walk:
             urge[wanted], entered, least = screen.highest[wanted], 0, 0.0
             if convex and len(self.lams) and len(latest.lam) > 2:
                 # As many may enter as just did, and first those whose pull is on the rise.
-                entered = np.count_nonzero(latest.coef[-1].any(axis=1) > latest.coef[0].any(axis=1))
+                entered = int((latest.coef[-1].any(axis=1) > latest.coef[0].any(axis=1)).sum())
                 last = self.lams[: self.attempted][-1]
                 urge = np.maximum(urge, screen.foreseen(last))
                 least = (last / self.start.lam[0]) ** _DRIFT if last > 0 else 0.0
@@ -121,7 +121,7 @@ class _Walk:
         # Among few features a miss costs little, so fewer are carried in case.
         held, usual = int(chosen.sum()), int(np.clip(len(chosen) // 25, _SPARE // 3, _SPARE))
         spare = usual + held // 3 + min(violators, _SPARE + held)
-        spare = min(spare, usual + np.count_nonzero((urge >= least) > chosen))
+        spare = min(spare, usual + int(((urge >= least) > chosen).sum()))
         if held + spare > 0.6 * len(chosen):
             chosen[:] = True
         else:
