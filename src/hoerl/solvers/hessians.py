@@ -46,7 +46,7 @@ class Hessian(ABC):
 
         H scaled to a unit diagonal is A if the two are the same array, and otherwise A A'.
         """
-        unit = _units(self.diagonal)
+        unit = unit_gains(self.diagonal)
         gram = _single(self.block(np.arange(self.size)), unit, unit)
         return gram, gram
 
@@ -117,7 +117,7 @@ class ColumnHessian(Hessian):
 
     @cached_property
     def rough(self) -> tuple[Array, Array]:
-        rows = _single(self.features, _units(self.diagonal), np.ones(self.features.shape[1]))
+        rows = _single(self.features, unit_gains(self.diagonal), np.ones(self.features.shape[1]))
         return rows, np.ascontiguousarray(rows.T)
 
     def block(self, index: Array | slice) -> Array:
@@ -129,7 +129,8 @@ class ColumnHessian(Hessian):
         return gram - np.outer(shift, shift) if shift.any() else gram
 
 
-def _units(diagonal: Array) -> Array:
+def unit_gains(diagonal: Array) -> Array:
+    """Return the factors that scale a Hessian to a unit diagonal, or 0 where it has none."""
     return 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
 
 

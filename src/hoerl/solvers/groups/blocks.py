@@ -10,7 +10,7 @@ from hoerl.core.arrays import Array
 from hoerl.core.jit import jit
 from hoerl.core.parallel import checkpoint, thread_map
 from hoerl.penalties.grouped import Grouped
-from hoerl.solvers.hessians import GramHessian, Hessian
+from hoerl.solvers.hessians import GramHessian, Hessian, unit_gains
 
 _LARGEST_DENSE, _LARGEST_SPARSE = 2500, 32  # groups whose block is formed
 _FLOOR = 1e-10  # of a group's largest curvature, so that rounding does not move its flat directions
@@ -67,7 +67,7 @@ class Blocks:
         if index.shape[1] > (_LARGEST_SPARSE if self.scattered else _LARGEST_DENSE):
             overlap, turned = np.array([_overlap(hessian, members) for members in index]), None
         else:
-            blocks, gain = _stacked(hessian, index), _gain(diagonal)
+            blocks, gain = _stacked(hessian, index), unit_gains(diagonal)
             overlap = _spectral_bound(blocks * gain[:, None] * gain[..., None]) / _RELAXATION
             # Eigenvectors would lose the features whose units are far below the others'.
             alike = (gain**2).max(axis=1) * diagonal.max(axis=1) < _WIDEST
@@ -91,7 +91,7 @@ class Blocks:
         return 4.0 if wide or (self.brief and self.hessian.size > _QUICKLY_TURNED) else 0.0
 
     def _store(self) -> None:
-        hessian, turn, gain = self.hessian, self.turn, _gain(self.diagonal)
+        hessian, turn, gain = self.hessian, self.turn, unit_gains(self.diagonal)
         values = hessian.matrix if self.gram else hessian.features
         values = values if turn is None else turn @ values
         if self.scattered:
@@ -164,10 +164,6 @@ def _spectral_bound(blocks: Array) -> Array:
     return np.linalg.norm(squared @ squared, axis=(1, 2)) ** 0.25
 
 
-def _gain(diagonal: Array) -> Array:
-    return 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
-
-
 def _stacked(hessian: Any, index: Array) -> Array:
     """Return the block of each row of ``index``, with shape (groups, size, size)."""
     if isinstance(hessian, GramHessian):
@@ -195,7 +191,7 @@ def _stacked(hessian: Any, index: Array) -> Array:
 def _overlap(hessian: Hessian, members: Array) -> float:
     """Estimate the largest eigenvalue of a group's correlations. Descent needs only half of it."""
     gain = np.zeros((hessian.size, 1))
-    gain[members, 0] = _gain(hessian.diagonal[members])
+    gain[members, 0] = unit_gains(hessian.diagonal[members])
     vector = np.random.default_rng(0).random(gain.shape)
     for _ in range(20):
         vector = gain * hessian.times(gain * vector / (np.linalg.norm(vector) or 1.0))
