@@ -75,6 +75,18 @@ class Separable(Regularizer):
         return inside.sum(axis=(1, 2), dtype=np.float64)
 
 
+def is_bounded(penalty: Regularizer) -> bool:
+    """Say whether any coefficient has a bound."""
+    return isinstance(penalty, Separable) and bool(
+        np.isfinite([penalty.lower, penalty.upper]).any()
+    )
+
+
+def is_ridge(penalty: Regularizer) -> bool:
+    """Say whether a penalty is a plain quadratic."""
+    return isinstance(penalty, Separable) and not (penalty.l1.any() or is_bounded(penalty))
+
+
 @jit
 def _value(coef: Array, l1: Array, l2: Array) -> Array:
     total = np.zeros(len(coef))

@@ -10,7 +10,7 @@ from hoerl.core.arrays import Array
 from hoerl.core.parallel import checkpoint
 from hoerl.penalties.base import Layout
 from hoerl.penalties.elastic import Ridge
-from hoerl.penalties.separable import Separable
+from hoerl.penalties.separable import Separable, is_bounded
 from hoerl.solvers import table
 from hoerl.solvers.active_set import Factor
 from hoerl.solvers.least_squares import is_tall
@@ -60,7 +60,7 @@ def _supports(path: Solution) -> Iterator[tuple[Array, slice]]:
 def _bounds(problem: Problem) -> Array | None:
     """Return the lower and upper bounds in the units of the design, which a refit keeps."""
     penalty = problem.regularizer
-    if not (isinstance(penalty, Separable) and np.isfinite([penalty.lower, penalty.upper]).any()):
+    if not (isinstance(penalty, Separable) and is_bounded(penalty)):
         return None
     return np.array([penalty.lower, penalty.upper]) / problem.scaling.scale
 

@@ -15,10 +15,10 @@ import numpy as np
 from hoerl.core.arrays import Array
 from hoerl.core.jit import jit
 from hoerl.core.parallel import checkpoint
-from hoerl.penalties.separable import Separable
+from hoerl.penalties.separable import is_bounded
 from hoerl.solvers.kinked.features import Features
 from hoerl.solvers.kinked.systems import Metric, newton_step
-from hoerl.solvers.kinked.task import Answer, Method, Task, is_bounded
+from hoerl.solvers.kinked.task import Answer, Method, Task
 
 _STAGES, _STEPS = 100, 50
 _NEAR, _IDLE_STAGES = 1e-4, 10  # below this gap, so many stages without gain mean rounding
@@ -218,7 +218,7 @@ def _lightness(task: Task, lam: float, force: float) -> float:
     """
     usual = task.scale / task.spread
     cost = task.penalty.value(usual[None, :, None], np.array([lam]))[0]
-    if not cost > 0 or (isinstance(task.penalty, Separable) and is_bounded(task.penalty)):
+    if not cost > 0 or is_bounded(task.penalty):
         return 1.0
     return float(np.clip(_STRONGEST * cost / (len(usual) * task.scale * force), 1e-7, 1))
 

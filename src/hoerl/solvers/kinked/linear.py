@@ -7,7 +7,7 @@ import numpy as np
 from hoerl.core.arrays import Array
 from hoerl.design.sparse import DENSE_ENOUGH
 from hoerl.penalties.base import Regularizer
-from hoerl.penalties.separable import Separable
+from hoerl.penalties.separable import Separable, is_ridge
 from hoerl.solvers.kinked.coordinates import Coordinates
 from hoerl.solvers.kinked.features import Features
 from hoerl.solvers.kinked.gram import LinearKernel
@@ -15,7 +15,7 @@ from hoerl.solvers.kinked.kinks import Kinks
 from hoerl.solvers.kinked.lagrangian import Lagrangian
 from hoerl.solvers.kinked.saddle import Saddle
 from hoerl.solvers.kinked.simplex import Simplex
-from hoerl.solvers.kinked.task import Method, Task, is_bounded
+from hoerl.solvers.kinked.task import Method, Task
 
 _FEW_COLUMNS = 40  # so few are not worth screening
 _ROWS_PER_ENTRANT = 5000  # the more a round costs, the more columns it should try
@@ -145,7 +145,7 @@ class LinearFit:
         if p <= _LARGEST_BASIS and curved <= _LARGEST_CURVED_BASIS:
             tall = curved > _FEW_COLUMNS and n * curved > _MOST_CURVED_ENTRIES
             methods.insert(int(tall), Simplex)
-        if curved > _FEW_COLUMNS and curved >= p - _FEW_COLUMNS and _is_ridge(penalty):
+        if curved > _FEW_COLUMNS and curved >= p - _FEW_COLUMNS and is_ridge(penalty):
             if features.design.is_sparse and curved == p > _LARGEST_CURVED_BASIS:
                 methods.insert(0, Coordinates)
             elif n <= min(5 * p, _LARGEST_GRAM):
@@ -176,7 +176,3 @@ class LinearFit:
         df = max(min(pinned - task.features.level, task.penalty.df(coef)[0]), 0.0)
         columns = np.flatnonzero(self.coef[:-1])
         return Point(columns, self.coef[columns], intercept, loss, objective, gap, df)
-
-
-def _is_ridge(penalty: Separable) -> bool:
-    return not (is_bounded(penalty) or penalty.l1.any())

@@ -8,7 +8,6 @@ import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.penalties.base import Regularizer
-from hoerl.penalties.separable import Separable
 from hoerl.solvers.kinked.features import Features
 from hoerl.solvers.kinked.kinks import Kinks
 
@@ -49,11 +48,6 @@ class Task:
         )
         unbalanced = abs(descent[-1]) * (abs(coef[-1]) + self.null)
         return float(self.kinks.slack(residual, shrink[0] * dual) + slack[0] + unbalanced)
-
-
-def is_bounded(penalty: Separable) -> bool:
-    """Tell whether any coefficient has a bound."""
-    return bool(np.isfinite(penalty.lower).any() or np.isfinite(penalty.upper).any())
 
 
 class Method(ABC):

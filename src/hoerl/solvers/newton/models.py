@@ -15,7 +15,7 @@ from hoerl.core.jit import jit
 from hoerl.design.base import Design
 from hoerl.design.rows import Rows
 from hoerl.losses import smooth
-from hoerl.penalties.separable import Separable
+from hoerl.penalties.separable import Separable, is_ridge
 from hoerl.solvers.hessians import ColumnHessian, GramHessian, Hessian, prefers_gram
 from hoerl.solvers.newton.anchors import Anchor, take
 from hoerl.solvers.newton.objective import Objective
@@ -23,7 +23,6 @@ from hoerl.solvers.newton.steps import (
     Stepper,
     cholesky,
     inverted,
-    is_ridge,
     probed_shrinkage,
     stepper_for,
 )

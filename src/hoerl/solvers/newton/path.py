@@ -9,7 +9,7 @@ import numpy as np
 from hoerl.core import progress
 from hoerl.core.arrays import Array
 from hoerl.design.rows import Block, MemoryRows
-from hoerl.penalties.separable import Separable
+from hoerl.penalties.separable import Separable, is_ridge
 from hoerl.solvers.least_squares import ridge_grid
 from hoerl.solvers.newton.anchors import predict, take
 from hoerl.solvers.newton.influence import Influence
@@ -17,7 +17,6 @@ from hoerl.solvers.newton.lattice.sheet import Sheet, longest, suits
 from hoerl.solvers.newton.lattice.stack import Stack
 from hoerl.solvers.newton.objective import Objective
 from hoerl.solvers.newton.separation import refuse_separation
-from hoerl.solvers.newton.steps import is_ridge
 from hoerl.solvers.newton.walk import Trail, Walk, null_models
 from hoerl.solvers.problem import PathSolver, Problem, Solution, selecting_grid
 from hoerl.solvers.working_set import Restricted, WorkingSets

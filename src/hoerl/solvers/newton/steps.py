@@ -11,7 +11,7 @@ from hoerl.core.parallel import checkpoint
 from hoerl.core.symmetric import add_products, mirror
 from hoerl.design.dense import times_few
 from hoerl.penalties.base import Regularizer
-from hoerl.penalties.separable import Separable
+from hoerl.penalties.separable import Separable, is_ridge
 from hoerl.solvers.hessians import GramHessian, Hessian
 from hoerl.solvers.newton import faces
 from hoerl.solvers.newton.faces import COEF, EXPECTED, GIVEN, GRADIENT, IMPLIED, ORIGIN
@@ -60,13 +60,6 @@ def stepper_for(hessian: Hessian, regularizer: Regularizer, null: float, rows: i
     if regularizer.swept:
         return load("groups.steps:GroupSteps")(hessian, regularizer, null)
     return _Minimizers(hessian, regularizer, null)
-
-
-def is_ridge(regularizer: Regularizer) -> bool:
-    """Say whether a penalty is a plain quadratic."""
-    return isinstance(regularizer, Separable) and not (
-        regularizer.l1.any() or np.isfinite([regularizer.lower, regularizer.upper]).any()
-    )
 
 
 def cholesky(gram: Array, ridge: Array | float = 0.0) -> Array:
