@@ -319,6 +319,9 @@ JOBS = [
     exhaustive_job("half", "1,000 x 36, 18 matter", regression(1000, 36, 0.0, 18)),
     swap_job("subset-swap", 500, 5000, 0.7, 20),
     swap_job("subset-swap-taller", 1000, 3000, 0.3, 30),
+    swap_job("subset-swap-tall", 5000, 2000, 0.5, 30),
+    swap_job("subset-swap-wide", 300, 20000, 0.9, 20),
+    swap_job("subset-swap-small", 150, 1000, 0.2, 5),
     Job(
         name="dantzig",
         title=f"Dantzig selector, {GRID} values, 100 x 300, AR(0.5)",

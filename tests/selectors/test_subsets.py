@@ -12,6 +12,7 @@ from support.linear import regression
 from support.selectors import DESIGNS, awkward, brute_force, squared_error
 
 from hoerl import BestSubset
+from hoerl.solvers import gram_rows
 from hoerl.solvers.gram_rows import GramRows
 from hoerl.solvers.subsets import search
 from hoerl.solvers.subsets.stepwise import Walk
@@ -73,6 +74,50 @@ def test_no_exchange_improves_swap_on_wide_data(form):
     others = (list(chosen - {old} | {new}) for old in chosen for new in range(200))
     assert error <= min(squared_error(X[:, columns], y) for columns in others) + 1e-10
     assert (model.proven_, model.solver_) == (False, "swap (heuristic)")
+
+
+@pytest.mark.parametrize("method", ["forward", "swap"])
+def test_tall_data_gives_the_same_models_from_some_rows_of_the_gram_matrix(method, monkeypatch):
+    X, y = regression(500, 450, correlation=0.8, noise=2)
+    by_rows = every_size(X + 1e3, y, method, range(12))
+    monkeypatch.setattr(gram_rows, "_ALWAYS_CHEAP", 450)
+    whole = every_size(X + 1e3, y, method, range(12))
+    assert (by_rows.support == whole.support).all()
+    assert_allclose(by_rows.coef, whole.coef, atol=1e-9)
+
+
+def with_categories(rng, X, count):
+    frame, units = pd.DataFrame(X).add_prefix("c"), np.hsplit(X, X.shape[1])
+    for j in range(count):
+        codes = rng.integers(0, rng.integers(2, 7), len(X))
+        frame[f"c{j}"], units[j] = np.array(list("abcdef"))[codes], np.eye(6)[codes]
+    return frame, units
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_swap_reports_true_and_falling_errors_up_to_a_perfect_fit(seed):
+    rng = np.random.default_rng(seed)
+    (frame, units), y = with_categories(rng, rng.random((30, 120)), 2 * seed), rng.random(30)
+    path = every_size(frame, y, "swap", range(1, 26))
+    models = (np.hstack([units[j] for j in np.flatnonzero(used)]) for used in path.support)
+    assert list(path.size) == list(range(1, 26))
+    assert_allclose(2 * path.objective, [squared_error(X, y) for X in models], atol=1e-8)
+    assert np.diff(path.objective).max() < 1e-9
+
+
+def test_backward_drops_the_weakest_of_columns_that_can_stand_in_for_each_other():
+    X, _ = regression(50, 4)
+    X = np.column_stack([X, X[:, 0] + X[:, 1]])
+    assert list(BestSubset(1, "backward").fit(X, X[:, 4] + 0.1 * X[:, 2]).selected_) == ["x4"]
+
+
+def test_backward_prices_a_category_by_what_finer_ones_cannot_replace():
+    rng = np.random.default_rng(0)
+    fine, x = np.arange(60) % 6, rng.standard_normal(60)
+    frame = pd.DataFrame({"coarse": (fine // 2).astype(str), "fine": fine.astype(str), "x": x})
+    y = 5.0 * (fine // 2) + fine % 2 + 0.1 * x
+    supports = every_size(frame, y, "backward", (1, 2)).support
+    assert supports.tolist() == [[False, True, False], [False, True, True]]
 
 
 def test_cross_validation_searches_anew_in_each_fold():

@@ -13,6 +13,8 @@ from hoerl.solvers.problem import Problem, Solution
 COLLINEAR = 1e-11  # the share of a column's variance that is left when it adds nothing new
 _CLEARLY_INDEPENDENT = 1e-6
 _BATCH = 12  # about this many rows cost little more than one, since reading X dominates
+_WHOLESALE = 8  # rows of the whole matrix that cost as much as one computed when it is asked for
+_ALWAYS_CHEAP = 400  # columns
 _CACHED = range(2**18, 2**22)  # entries of an X that is read quickly, but not in no time
 
 
@@ -29,7 +31,9 @@ class GramRows:
         How many rows that may be wanted later are worth computing along with one that is needed.
     """
 
-    def __init__(self, diagonal: Array, compute: Callable[[Array], Array], spare: int = 0) -> None:
+    def __init__(
+        self, diagonal: Array, compute: Callable[[Array, Array], object], spare: int = 0
+    ) -> None:
         self.diagonal, self.compute, self.spare = diagonal, compute, spare
         self.p = len(diagonal) - 1
         self.store = np.empty((0, self.p + 1))
@@ -39,21 +43,24 @@ class GramRows:
     @classmethod
     def of(cls, matrix: Array) -> "GramRows":
         """Wrap a matrix that is already whole."""
-        gram = cls(matrix.diagonal().copy(), matrix.__getitem__)
+        gram = cls(matrix.diagonal().copy(), lambda rows, out: matrix.take(rows, 0, out))
         gram.store, gram.held = np.ascontiguousarray(matrix), len(matrix)
         gram.slot = np.arange(len(matrix))
         return gram
 
-    def fetch(self, needed: Array, promise: Callable[[], Array] | None = None) -> Array:
-        """Return the slots of some rows. A miss also brings the rows of highest ``promise``."""
+    def fetch(self, needed: Array) -> Array:
+        """Return the slots of some rows."""
         if self.held <= self.p and len(missing := needed[self.slot[needed] < 0]):
-            if promise is not None and self.spare:
-                absent = np.flatnonzero(self.slot[:-1] < 0)
-                count = min(self.spare, len(absent))
-                likely = np.argpartition(promise()[absent], -count)[-count:] if count else absent
-                missing = np.union1d(missing, absent[likely])
             self._append(missing)
         return self.slot[needed]
+
+    def bring(self, row: int, promise: Callable[[], Array]) -> None:
+        """Compute a row that is not held, and the spare rows of highest ``promise``."""
+        if not self.spare:
+            return self._append(np.array([row]))
+        urge = np.where(self.slot[:-1] < 0, promise(), -np.inf)
+        urge[row], count = np.inf, min(self.spare + 1, self.p)
+        self.fetch(np.sort(np.argpartition(urge, -count)[-count:]))
 
     def block(self, rows: Array, columns: Array) -> Array:
         """Return a submatrix."""
@@ -85,7 +92,7 @@ class GramRows:
             grown = np.empty((min(max(2 * self.held, 256), self.p + 1), self.p + 1))
             grown[:start] = self.store[:start]
             self.store = grown
-        self.store[start : self.held] = self.compute(rows)
+        self.compute(rows, self.store[start : self.held])
         self.slot[rows] = np.arange(start, self.held)
 
 
@@ -138,10 +145,15 @@ def independent(covariance: Array, least: float = COLLINEAR) -> tuple[Array, Arr
     return order[:rank] - 1, factor[:rank, :rank]
 
 
-def prepare(problems: Sequence[Problem]) -> bool:
-    """Make the pass over the rows that all folds share, and say whether it gave whole matrices."""
-    whole = is_tall(problems[0].rows, len(problems))
-    problems[0].rows.parts(diagonal=not whole)
+def prepare(problems: Sequence[Problem], needed: float = np.inf) -> bool:
+    """Make the pass over the rows that all folds share, and say whether it gave whole matrices.
+
+    Each fold will ask for about ``needed`` rows of its matrix.
+    """
+    rows, fits = problems[0].rows, len(problems)
+    few = rows.in_memory and rows.shape[1] > fits * max(_WHOLESALE * needed, _ALWAYS_CHEAP)
+    whole = is_tall(rows, fits) and not few
+    rows.parts(diagonal=not whole)
     return whole
 
 
@@ -153,19 +165,41 @@ def gram_rows(problem: Problem, gain: Array, whole: bool) -> GramRows:
     block, center = problem.rows.whole(), problem.spread.mean * centred
     target, weights = block.target[:, 0] - center[p], problem.weights
 
-    def compute(rows: Array) -> Array:
-        columns = block.design.take(np.minimum(rows, p - 1)).dense() - center[rows]
-        columns[:, rows == p] = target[:, None]
-        columns *= weights[:, None] * gain[rows]
-        products = np.empty((len(rows), p + 1))
-        products[:, :p], products[:, p] = block.design.transpose_times(columns).T, target @ columns
-        products[:, :p] -= np.outer(columns.sum(axis=0), center[:p])
-        products *= gain
-        return products
+    def compute(rows: Array, out: Array) -> None:
+        raw = block.design.take(np.minimum(rows, p - 1)).dense()
+        columns = np.empty((len(rows), len(target)))
+        _weigh(np.ascontiguousarray(raw), rows, target, weights, center, gain, columns)
+        products = np.ascontiguousarray(block.design.transpose_times(columns.T).T)
+        _standardize(products, columns, target, center, gain, out)
 
     squares = problem.spread.variance + (0 if centred else problem.spread.mean**2)
     cached = len(target) * p in _CACHED and not block.design.is_sparse
     return GramRows(squares * gain**2, compute, 0 if cached else _BATCH)
+
+
+@jit
+def _weigh(
+    raw: Array, rows: Array, target: Array, weights: Array, center: Array, gain: Array, out: Array
+) -> None:
+    """Set each row of ``out`` to a standardized column, or the response, times the weights."""
+    for a in range(len(rows)):
+        for i in range(len(target)):
+            value = raw[i, a] - center[rows[a]] if rows[a] < len(gain) - 1 else target[i]
+            out[a, i] = value * (weights[i] * gain[rows[a]])
+
+
+@jit
+def _standardize(
+    products: Array, columns: Array, target: Array, center: Array, gain: Array, out: Array
+) -> None:
+    """Turn the products of weighted ``columns`` with the raw features into rows of the matrix."""
+    for a in range(len(columns)):
+        total = response = 0.0
+        for i in range(len(target)):
+            total, response = total + columns[a, i], response + columns[a, i] * target[i]
+        for j in range(len(gain) - 1):
+            out[a, j] = (products[a, j] - total * center[j]) * gain[j]
+        out[a, -1] = response
 
 
 def solution_of(

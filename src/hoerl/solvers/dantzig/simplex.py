@@ -48,7 +48,7 @@ class Simplex:
             checkpoint()
             self._reserve()
             if status >= 0:
-                gram.fetch(np.array([status]), self._closeness)
+                gram.bring(status, self._closeness)
             status, self.count, self.lam, pivots = _descend(*self._state, self.lam, lam, self.top)
             pivots_left -= pivots + 1
         gap, drift = _certify(*self._state, lam, self.top)

@@ -37,7 +37,8 @@ class SubsetSolver(PathSolver):
         self, problems: Sequence[Problem], tol: float, search: Search, deadline: float
     ) -> None:
         super().__init__(problems, tol)
-        self.search, self.deadline, self.whole = search, deadline, prepare(problems)
+        self.search, self.deadline = search, deadline
+        self.whole = prepare(problems, search.rows_needed)
         sees_all = self.whole or search.method in ("exhaustive", "backward")
         self.blurred = sees_all and nearly_collinear(problems[0], *self._gram(0))
 

@@ -60,6 +60,14 @@ class Search:
         """The number of units to choose among."""
         return len(self.starts) - 1 - len(self.forced)
 
+    @property
+    def rows_needed(self) -> int:
+        """About how many rows of the Gram matrix the search will ask for."""
+        if self.method in ("exhaustive", "backward"):
+            return int(self.starts[-1])
+        widths = np.diff(self.starts)
+        return int(widths[widths > 1].sum() + len(self.forced) + 2 * self.sizes[-1])
+
     def run(self, gram: GramRows, deadline: float) -> Leaders:
         """Return the best models found by the ``time.monotonic()`` of ``deadline``."""
         if self.method == "swap":
@@ -99,7 +107,8 @@ def _root(tableau: Tableau) -> tuple[Array, Array]:
     gram, starts = tableau.gram, tableau.starts
     everything = np.arange(gram.p + 1)
     partial = gram.block(everything, everything)
-    partial -= partial[:, tableau.columns] @ tableau.slopes[: tableau.count]
+    if len(forced := tableau.columns):
+        partial -= partial[:, forced] @ np.linalg.solve(gram.block(forced, forced), partial[forced])
     variance = partial.diagonal()
     useful = variance > COLLINEAR
     useful[:-1] &= ~tableau.member[tableau.unit_of]

@@ -6,6 +6,7 @@ import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.core.parallel import checkpoint
+from hoerl.solvers.subsets.moves import NONE, SIZE, Course
 from hoerl.solvers.subsets.tableau import Tableau
 
 _OVERSHOOT = 3  # sizes beyond the largest, from which the way back often finds better models
@@ -34,44 +35,57 @@ class Walk:
     """Moves of a model through the sizes up to ``largest``, from the units forced in."""
 
     def __init__(self, tableau: Tableau, largest: int) -> None:
-        self.tableau, self.largest, self.size = tableau, largest, 0
-        self.movable = ~tableau.member
-        self.exchangeable = tableau.alone[:-1] & self.movable[tableau.unit_of]
-        self.free = int(self.movable.sum())
-        self.worthwhile = _ROUNDING * tableau.gram.diagonal[-1]
-        member = np.zeros((largest + 1, len(self.movable)), dtype=bool)
+        self.tableau, self.largest, movable = tableau, largest, ~tableau.member
+        self.free, self.groups = int(movable.sum()), tableau.groups[movable[tableau.groups]]
+        self.worthwhile = _ROUNDING * float(tableau.gram.diagonal[-1])
+        member = np.zeros((largest + 1, len(movable)), dtype=bool)
         self.leaders = Leaders(member, np.full(largest + 1, np.inf), np.zeros(largest + 1))
+        alone, plan = tableau.alone[:-1] & movable[tableau.unit_of], np.array([0, 0, NONE, NONE])
+        merit = tableau.gains()
+        self.course = Course(merit, alone, self.worthwhile, plan, member, self.leaders.error)
         self.floor = 0.0  # the error with every unit, once that is known
-        self._record()
+        member[0], self.leaders.error[0] = tableau.member, tableau.error
+
+    @property
+    def size(self) -> int:
+        return int(self.course.plan[SIZE])
 
     def forward(self) -> Leaders:
         """Add the most useful unit, one at a time."""
-        while self.size < self.largest:
-            self._grow()
-            self._record()
+        self._travel(self.largest)
         return self._finished(greedy=True)
 
     def backward(self) -> Leaders:
         """Start from every unit and drop the least useful, one at a time."""
-        for unit in np.flatnonzero(self.movable).tolist():
-            checkpoint()
-            self.tableau.add(unit)
-        self.size = self.free
-        self._record()
-        while self.size > 0:
-            self._shrink()
-            self._record()
+        self._become(np.ones_like(self.tableau.member))
+        self._travel(self.free)
+        self._travel(0)
         return self._finished(greedy=False)
 
     def swap(self) -> Leaders:
         """Go up through the sizes and back, exchanging units at each until none helps."""
-        while self.size < min(self.largest + _OVERSHOOT, self.free):
-            self._grow()
-            self._exchange()
-        while self.size > 2:
-            self._shrink()
-            self._exchange()
+        top = min(self.largest + _OVERSHOOT, self.free)
+        every = [*range(1, top + 1), *range(top - 1, 1, -1)]
+        for size in every if len(self.groups) else (top, min(top, 2)):
+            self._settle(size)
+        member, error = self.leaders.member, self.leaders.error
+        for size in range(1, self.largest):
+            if error[size + 1] > error[size] + self.worthwhile:  # the way back overtook it
+                self._become(member[size])
+                self._settle(size + 1)
         return self._finished(greedy=True)
+
+    def _settle(self, size: int) -> None:
+        swaps = 10 * (max(size, self.size) + 1)
+        for _ in range(swaps):
+            self._travel(size, swaps)
+            if not self._exchange_groups():
+                break
+
+    def _become(self, member: Array) -> None:
+        now = self.tableau.member
+        for unit in (*np.flatnonzero(now > member), *np.flatnonzero(now < member)):
+            self._toggle(unit)
 
     def _finished(self, greedy: bool) -> Leaders:
         leaders = self.leaders
@@ -82,65 +96,32 @@ class Walk:
         leaders.bound[proven] = leaders.error[proven]
         return leaders
 
-    def _record(self) -> None:
-        error, size = self.tableau.error, self.size
+    def _travel(self, size: int, swaps: int = 0) -> None:
+        self.tableau.travel(self.course, size, swaps)
         if size == self.free:
-            self.floor = error
-        if size <= self.largest and error < self.leaders.error[size] - self.worthwhile:
-            self.leaders.error[size], self.leaders.member[size] = error, self.tableau.member
+            self.floor = self.tableau.error
 
-    def _grow(self, among: Array | None = None) -> None:
+    def _toggle(self, unit: int) -> None:
         checkpoint()
-        gains = self.tableau.gains()
-        unit = _first_best(gains) if among is None else among[_first_best(gains[among])]
-        self.tableau.add(unit)
-        self.size += 1
+        inside = self.tableau.member[unit]
+        (self.tableau.drop if inside else self.tableau.add)(unit)
+        self.course.plan[SIZE] += -1 if inside else 1
 
-    def _shrink(self, among: Array | None = None) -> None:
-        checkpoint()
-        units = np.flatnonzero(self.tableau.member & self.movable) if among is None else among
-        self.tableau.drop(units[::-1][_first_best(-self.tableau.costs(units)[::-1])])
-        self.size -= 1
+    def _exchange_groups(self) -> bool:
+        """Offer a place to groups outside, and each group's place to the best outsider.
 
-    def _exchange(self) -> None:
-        tableau = self.tableau
-        self._record()
-        for _ in range(10 * self.size + 10):
-            before = tableau.error
-            self._exchange_columns()
-            if tableau.error > before - self.worthwhile and len(tableau.groups):
-                self._exchange_groups()
-            self._record()
-            if tableau.error > before - self.worthwhile:
-                break
-
-    def _exchange_columns(self) -> None:
-        checkpoint()
-        tableau = self.tableau
-        exchangeable = self.exchangeable.copy()
-        for column in tableau.redundant:
-            exchangeable[column] = False
-        fall, leaving, entering = tableau.best_exchange(exchangeable)
-        if fall > self.worthwhile:
-            tableau.drop(tableau.unit_of[leaving])
-            tableau.add(tableau.unit_of[entering])
-
-    def _exchange_groups(self) -> None:
-        """Offer each group's place to the best outsider, and a place to each group outside."""
-        tableau = self.tableau
-        groups = tableau.groups[self.movable[tableau.groups]]
-        inside = tableau.member[groups]
-        outside = groups[~inside]
+        Say whether that helped.
+        """
+        tableau, size, before = self.tableau, self.size, self.tableau.error
+        if not len(self.groups):
+            return False
+        inside = tableau.member[self.groups]
+        outside = self.groups[~inside]
         for unit in outside[np.argsort(-tableau.gains()[outside])[:8]]:
-            self._grow(np.array([unit]))
-            self._shrink()
-        for unit in groups[inside]:
+            self._toggle(unit)
+            self._travel(size)
+        for unit in self.groups[inside]:
             if tableau.member[unit]:
-                self._shrink(np.array([unit]))
-                self._grow()
-
-
-def _first_best(values: Array) -> int:
-    """Return the first of the highest values, so that rounding does not choose among twins."""
-    best = values.max()
-    return int((values >= best - 1e-10 * abs(best)).argmax())
+                self._toggle(unit)
+                self._travel(size)
+        return tableau.error < before - self.worthwhile
