@@ -12,7 +12,7 @@ from hoerl.solvers.problem import Problem, Solution
 
 COLLINEAR = 1e-11  # the share of a column's variance that is left when it adds nothing new
 _CLEARLY_INDEPENDENT = 1e-6
-_BATCH = 12  # about this many rows cost little more than one, since reading X dominates
+_BATCH = 8  # about this many rows cost little more than one, since reading X dominates
 _WHOLESALE = 8  # rows of the whole matrix that cost as much as one computed when it is asked for
 _ALWAYS_CHEAP = 400  # columns
 _CACHED = range(2**18, 2**22)  # entries of an X that is read quickly, but not in no time
@@ -157,8 +157,11 @@ def prepare(problems: Sequence[Problem], needed: float = np.inf) -> bool:
     return whole
 
 
-def gram_rows(problem: Problem, gain: Array, whole: bool) -> GramRows:
-    """Return the Gram matrix of a problem's centred features times ``gain``, and its response."""
+def gram_rows(problem: Problem, gain: Array, whole: bool, foreseeable: bool = True) -> GramRows:
+    """Return the Gram matrix of a problem's centred features times ``gain``, and its response.
+
+    ``foreseeable`` says whether the solver can guess well which rows it will need next.
+    """
     p, centred, gain = problem.features, problem.fit_intercept, np.append(gain, 1.0)
     if whole:
         return GramRows.of(problem.moments.products(centred) * gain * gain[:, None])
@@ -174,7 +177,7 @@ def gram_rows(problem: Problem, gain: Array, whole: bool) -> GramRows:
 
     squares = problem.spread.variance + (0 if centred else problem.spread.mean**2)
     cached = len(target) * p in _CACHED and not block.design.is_sparse
-    return GramRows(squares * gain**2, compute, 0 if cached else _BATCH)
+    return GramRows(squares * gain**2, compute, _BATCH if foreseeable and not cached else 0)
 
 
 @jit

@@ -18,6 +18,7 @@ from hoerl.solvers.triangle import triangle
 
 _FOLD = 0.2  # the share of a limited budget that a fold gets, since its models need no proof
 _HEAD_START = 1e8  # for the search on a Gram matrix whose proof would not hold
+_STEADY_ROWS = 400  # with fewer, each step of a search reorders the columns that promise most
 
 
 class SubsetSolver(PathSolver):
@@ -80,7 +81,8 @@ class SubsetSolver(PathSolver):
         """Return the Gram matrix of columns with a mean square of 1, and what scales them to it."""
         scaling = self.problems[k].scaling
         gain = scaling.gain / np.where(scaling.norm > 0, scaling.norm, 1.0)
-        return gram_rows(self.problems[k], gain, self.whole), gain
+        foreseeable = self.problems[k].rows.shape[0] >= _STEADY_ROWS
+        return gram_rows(self.problems[k], gain, self.whole, foreseeable), gain
 
     def _search(
         self, k: int, search: Search, lams: Array, deadline: float
