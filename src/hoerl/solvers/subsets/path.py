@@ -99,9 +99,9 @@ class SubsetSolver(PathSolver):
             solution.loss = solution.objective = errors / 2
         else:
             leaders = search.run(gram, deadline)
-            used = np.repeat(leaders.member[search.sizes], np.diff(search.starts), axis=1)
-            columns = np.flatnonzero(used.any(axis=0))
-            coef, ranks = gram.least_squares(columns, used[:, columns])
+            member, unit_of = leaders.member[search.sizes], problem.layout.source
+            columns = np.flatnonzero(member.any(axis=0)[unit_of])
+            coef, ranks = gram.least_squares(columns, member[:, unit_of[columns]])
             solution = solution_of(problem, gram, gain, lams, columns, coef)
         solution.df = ranks.astype(np.float64)
         gap = (leaders.error[search.sizes] - leaders.bound[search.sizes]).clip(0)
