@@ -129,8 +129,9 @@ def test_a_changed_digit_in_gzip(name, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "pack"), [("a.bz2", bz2.compress), ("a.xz", lzma.compress)])
-def test_a_damaged_stream_after_the_first(name, pack, tmp_path):
-    later = pack(as_text(homes(2000)[1:]).encode())
+@pytest.mark.parametrize("rows", [20, 2000])
+def test_a_damaged_stream_after_the_first(name, pack, rows, tmp_path):
+    later = pack(as_text(homes(rows)[1:]).encode())
     (tmp_path / name).write_bytes(pack(CLEAN.encode()) + b"?" + later[1:])
     assert "damaged" in refusal("fit", name, *FIT)
 

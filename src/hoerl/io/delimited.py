@@ -6,7 +6,9 @@ the line of any true fault.
 """
 
 import csv
+import io
 import itertools
+import os
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -25,6 +27,14 @@ _HEAD_CHARACTERS = 2**21
 _ENCODING_HINT = "Name its encoding with --encoding, such as cp1252, latin-1 or utf-16."
 
 
+class _Sparing(io.BufferedReader):
+    """Gives out the last byte on its own, so that a reader that stops early leaves some unread."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        before_last = os.fstat(self.fileno()).st_size - self.tell() - 1
+        return super().read(before_last if 0 < before_last < (size or 0) else size)
+
+
 def _text_lines(path: Path, encoding: str) -> Iterator[str]:
     if path.suffix.lower() == ".zip":
         members = [member for member in zipfile.Path(path).iterdir() if member.is_file()]
@@ -33,7 +43,8 @@ def _text_lines(path: Path, encoding: str) -> Iterator[str]:
         with members[0].open("r", encoding=encoding) as text:
             yield from text
         return
-    with path.open("rb") as stored, xopen(stored, "rt", threads=0, encoding=encoding) as text:
+    stored = _Sparing(io.FileIO(path))
+    with stored, xopen(stored, "rt", threads=0, encoding=encoding) as text:
         yield from text
         if stored.read(1):  # bz2 and lzma take a damaged stream after the first for the end
             raise OSError("its compressed data is damaged")
