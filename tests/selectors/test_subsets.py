@@ -86,6 +86,19 @@ def test_tall_data_gives_the_same_models_from_some_rows_of_the_gram_matrix(metho
     assert_allclose(by_rows.coef, whole.coef, atol=1e-9)
 
 
+@pytest.mark.parametrize("rows", [100, 500])
+def test_nearly_collinear_columns_among_many_are_fitted_exactly_and_not_proven(rows):
+    rng = np.random.default_rng(0)
+    X, weights = rng.standard_normal((rows, 450)), rng.integers(1, 4, rows)
+    y = X[:, :3].sum(axis=1) + 0.1 * rng.standard_normal(rows)
+    least = brute_force(np.hsplit(X[:, :3], 3), y, 3, [], weights)
+    X[:, 1] = X[:, 0] + 1e-6 * X[:, 1]
+    model = BestSubset(3, "swap", force=[0, 1]).fit(X + 5, y, weights)
+    assert_allclose(2 * model.objective_, least, rtol=1e-6)
+    assert_allclose(np.average((y - model.predict(X + 5)) ** 2, weights=weights), least, rtol=1e-6)
+    assert not model.proven_
+
+
 def with_categories(rng, X, count):
     frame, units = pd.DataFrame(X).add_prefix("c"), np.hsplit(X, X.shape[1])
     for j in range(count):

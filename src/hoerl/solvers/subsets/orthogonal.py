@@ -21,10 +21,11 @@ _EXACT = 1e-9  # the share of its standard deviation that is left of a truly col
 _CALL = 3e4  # the arithmetic that would take as long as one node's Python
 
 
-def nearly_collinear(problem: Problem, gram: GramRows, gain: Array) -> bool:
-    """Say whether columns that the Gram matrix shows as dependent differ in the rows."""
-    everything = np.arange(gram.p)
-    matrix = gram.block(everything, everything)
+def nearly_collinear(problem: Problem, gram: GramRows, gain: Array, columns: Array) -> bool:
+    """Say whether some ``columns`` that the Gram matrix shows as dependent differ in the rows."""
+    if len(columns) < 2:
+        return False
+    matrix, gain = gram.block(columns, columns), gain[columns]
     kept, factor = independent(matrix, _BLURRED)
     if len(kept) in (0, np.count_nonzero(gain)):
         return False
@@ -34,18 +35,30 @@ def nearly_collinear(problem: Problem, gram: GramRows, gain: Array) -> bool:
     twins[rest, np.arange(len(rest))] = False
     paired = np.flatnonzero(twins.any(axis=0))
     twin, tested = twins[:, paired].argmax(axis=0), np.append(rest, rest[paired])
-    relations = np.zeros((gram.p, len(tested)))
+    relations = np.zeros((len(columns), len(tested)))
     relations[kept, : len(rest)] = lapack.dpotrs(factor, matrix[np.ix_(kept, rest)])[0]
     relations[twin, len(rest) + np.arange(len(paired))] = matrix[twin, rest[paired]]
     relations[tested, np.arange(len(tested))] = -1
     relations *= gain[:, None] / np.linalg.norm(relations, axis=0)
-    level, held_out = problem.scaling.center @ relations, problem.held_out
+    level, held_out = problem.scaling.center[columns] @ relations, problem.held_out
 
     def squares(block: Block) -> Array:
-        return block.training_weights(held_out) @ (block.design.times(relations) - level) ** 2
+        design = block.design if len(columns) == gram.p else block.design.take(columns)
+        return block.training_weights(held_out) @ (design.times(relations) - level) ** 2
 
     left = problem.rows.sum_in_pieces(squares, len(tested)) / problem.spread.weight
     return bool(left.max() > _EXACT**2)
+
+
+def root_of(problem: Problem, columns: Array) -> Array:
+    """Return a factor of the centred [X, y] in memory, with zeros for all but some ``columns``."""
+    block, joined = problem.rows.whole(), np.append(columns, problem.features)
+    center = np.append(problem.scaling.center[columns], problem.target_center)
+    rows = np.hstack([block.design.take(columns).dense(), block.target]) - center
+    factor = np.asarray(np.linalg.qr(rows * np.sqrt(problem.weights)[:, None], mode="r"))
+    root = np.zeros((len(factor), problem.features + 1))
+    root[:, joined] = factor
+    return root
 
 
 class OrthogonalSearch:

@@ -11,7 +11,7 @@ from hoerl.core.arrays import Array
 from hoerl.core.parallel import thread_count, thread_map
 from hoerl.solvers.gram_rows import GramRows, gram_rows, prepare, solution_of
 from hoerl.solvers.problem import PathSolver, Problem, Solution, relative
-from hoerl.solvers.subsets.orthogonal import OrthogonalSearch, nearly_collinear
+from hoerl.solvers.subsets.orthogonal import OrthogonalSearch, nearly_collinear, root_of
 from hoerl.solvers.subsets.search import Search
 from hoerl.solvers.subsets.stepwise import Leaders
 from hoerl.solvers.triangle import triangle
@@ -40,8 +40,9 @@ class SubsetSolver(PathSolver):
         super().__init__(problems, tol)
         self.search, self.deadline = search, deadline
         self.whole = prepare(problems, search.rows_needed)
-        sees_all = self.whole or search.method in ("exhaustive", "backward")
-        self.blurred = sees_all and nearly_collinear(problems[0], *self._gram(0))
+        self.sees_all = self.whole or search.method in ("exhaustive", "backward")
+        everything = np.arange(problems[0].features)
+        self.blurred = self.sees_all and nearly_collinear(problems[0], *self._gram(0), everything)
 
     def grid(self) -> Array:
         return self.search.free - self.search.sizes.astype(np.float64)
@@ -88,21 +89,27 @@ class SubsetSolver(PathSolver):
         self, k: int, search: Search, lams: Array, deadline: float
     ) -> tuple[Solution, Leaders]:
         problem, (gram, gain) = self.problems[k], self._gram(k)
+        budget = min(search.budget, _HEAD_START) if self.blurred else search.budget
+        leaders, exact = replace(search, budget=budget).run(gram, deadline), None
+        member, unit_of = leaders.member[search.sizes], problem.layout.source
+        columns = np.flatnonzero(np.take(member.any(axis=0), unit_of))
         if self.blurred:
-            leaders = replace(search, budget=min(search.budget, _HEAD_START)).run(gram, deadline)
             exact = OrthogonalSearch(triangle(problem) * np.append(gain, 1), search.starts, leaders)
             exact.run(search.sizes, deadline, search.budget if search.method == "exhaustive" else 0)
+        elif not self.sees_all and nearly_collinear(problem, gram, gain, columns):
+            root = root_of(problem, columns) * np.append(gain, 1)
+            exact = OrthogonalSearch(root, search.starts, leaders)
+            leaders.error[search.sizes] = [exact.fit(model)[2] for model in member]
+            leaders.bound[0], leaders.bound[1:] = leaders.error[0], 0.0
+        if exact is None:
+            coef, ranks = gram.least_squares(columns, member[:, unit_of[columns]])
+            solution = solution_of(problem, gram, gain, lams, columns, coef)
+        else:
             fits = map(exact.fit, leaders.member[search.sizes])
             coef, ranks, errors = map(np.array, zip(*fits, strict=True))
             columns = np.flatnonzero(coef.any(axis=0))
             solution = solution_of(problem, gram, gain, lams, columns, coef[:, columns])
             solution.loss = solution.objective = errors / 2
-        else:
-            leaders = search.run(gram, deadline)
-            member, unit_of = leaders.member[search.sizes], problem.layout.source
-            columns = np.flatnonzero(member.any(axis=0)[unit_of])
-            coef, ranks = gram.least_squares(columns, member[:, unit_of[columns]])
-            solution = solution_of(problem, gram, gain, lams, columns, coef)
         solution.df = ranks.astype(np.float64)
         gap = (leaders.error[search.sizes] - leaders.bound[search.sizes]).clip(0)
         solution.gap = relative(gap, gram.diagonal[-1])
