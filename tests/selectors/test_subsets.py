@@ -249,3 +249,15 @@ def test_a_walk_through_dependent_models_keeps_true_errors(seed):
     leaders = Walk(Tableau(gram, np.arange(31)), 30).swap()
     errors = [squared_error(X[:, member], y) / y.var() for member in leaders.member[1:]]
     assert_allclose(leaders.error[1:], errors, atol=1e-7)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_a_category_that_spans_every_column_is_in_the_best_model_of_larger_sizes(size):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.standard_normal((8, 4))).add_prefix("c")
+    y = frame.sum(axis=1) + rng.standard_normal(8)
+    for position in range(5):
+        table = frame.copy()
+        table.insert(position, "row", list("abcdefgh"))
+        model = BestSubset(size, "exhaustive").fit(table, y)
+        assert ("row" in model.selected_, model.size_, model.proven_) == (True, size, True)

@@ -16,7 +16,7 @@ import numpy as np
 from hoerl.core.arrays import Array
 from hoerl.core.jit import jit
 from hoerl.core.parallel import checkpoint
-from hoerl.solvers.gram_rows import COLLINEAR
+from hoerl.solvers.gram_rows import COLLINEAR, independent
 from hoerl.solvers.subsets.stepwise import Leaders
 
 _SLICE = 2e7  # arithmetic between two looks at the clock
@@ -45,6 +45,9 @@ def prove(
         The search stops at this ``time.monotonic()``, or after this much arithmetic.
     """
     levels, width = len(leaders.error), len(partial)
+    spanning = _spanning_sizes(partial, units, levels)
+    wanted = wanted.copy()
+    wanted[spanning] = True
     partials, swepts = np.empty((2, levels, width, width))
     owners, widths = np.zeros((levels, width), np.int64), np.zeros(levels, np.int64)
     partials[0], owners[0, 1:], widths[0] = partial, units, width
@@ -62,7 +65,26 @@ def prove(
             break
     lowest = bounds[: depth + 1].min(axis=0, initial=np.inf)
     leaders.bound[wanted] = np.minimum(lowest, leaders.error)[wanted]
+    for size in spanning:
+        leaders.bound[size + 1] = min(leaders.bound[size : size + 2])
+        if leaders.error[size] < leaders.error[size + 1]:
+            leaders.error[size + 1] = leaders.error[size]
+            leaders.member[size + 1] = leaders.member[size]
+            leaders.member[size + 1, leaders.member[size].argmin()] = True
     return depth < 0
+
+
+def _spanning_sizes(partial: Array, units: Array, levels: int) -> Array:
+    """Return the sizes, short of the largest, at which a model with groups may span all columns.
+
+    The search adds no redundant unit, so it cannot see that such a model is the best of every
+    larger size too. With single columns alone, it finds no model of those sizes at all.
+    """
+    widths = np.sort(np.bincount(units))[::-1]
+    if not len(units) or widths[0] == 1:
+        return np.arange(0)
+    rank = len(independent(partial[1:, 1:])[0])
+    return np.arange(np.searchsorted(widths.cumsum(), rank) + 1, levels - 1)
 
 
 @jit
