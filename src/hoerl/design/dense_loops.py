@@ -51,13 +51,15 @@ def shift_columns(
 @jit
 def add_rows(matrix: Array, rows: Array, origin: Array, weights: Array, totals: Array) -> None:
     """Add the weighted sums of matrix[rows] - origin, and of its squares, to the two ``totals``."""
-    sums, squares = totals[0], totals[1]
-    for a in range(len(rows)):
-        source, weight = matrix[rows[a]], weights[a]
-        for j in range(len(source)):
-            value = source[j] - origin[j]
-            sums[j] += weight * value
-            squares[j] += weight * value * value
+    sums, squares, last = totals[0], totals[1], len(rows) - 1
+    for i in range(0, len(rows), 4):  # by fours, to spare the stores
+        k, q, r = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a, b, c, d = matrix[rows[i]], matrix[rows[k]], matrix[rows[q]], matrix[rows[r]]
+        s, t, u, v = weights[i], weights[k] * (k > i), weights[q] * (q > k), weights[r] * (r > q)
+        for j in range(len(a)):
+            w, x, y, z = a[j] - origin[j], b[j] - origin[j], c[j] - origin[j], d[j] - origin[j]
+            sums[j] += s * w + t * x + u * y + v * z
+            squares[j] += s * w * w + t * x * x + u * y * y + v * z * z
 
 
 @jit
