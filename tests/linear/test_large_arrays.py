@@ -42,6 +42,18 @@ def test_products_with_a_wide_array_and_with_some_of_its_rows(order, vectors):
     np.testing.assert_array_equal(design.rows(rows).dense(), X[rows])
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("vectors", [1, 2, 5, 40])
+@pytest.mark.parametrize("form", ["single", "cut"])
+def test_arrays_that_are_read_in_place_multiply_in_double_precision(order, vectors, form):
+    X = np.asarray(np.random.default_rng(0).standard_normal((1027, 1103)), order=order)
+    X = X.astype(np.float32) if form == "single" else X[:-1, :-1]
+    design, exact = DenseDesign(X), np.array(X, dtype=np.float64)
+    values, coef = exact[:, :vectors] / 3, exact[:vectors].T / 3
+    np.testing.assert_allclose(design.transpose_times(values), exact.T @ values, atol=1e-11)
+    np.testing.assert_allclose(design.times(coef), exact @ coef, atol=1e-11)
+
+
 @pytest.mark.parametrize("doubt", [0.06, 2.0])
 def test_a_rough_screen_lets_no_feature_slip(monkeypatch, doubt):
     monkeypatch.setattr(screening, "_WIDE", 1)

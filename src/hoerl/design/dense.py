@@ -12,6 +12,7 @@ _SMALL_PRODUCT = 10**6  # multiplications
 _FEW = 28  # vectors, for which BLAS spends as long on copying X as on multiplying it
 _WORTH_SHARING = 12  # small products
 _STRIP = 4096  # columns
+_LONG = 64  # values in a row that fill a compiled loop's registers
 
 
 class DenseDesign(Design):
@@ -26,7 +27,8 @@ class DenseDesign(Design):
 
     @property
     def _fits_blas(self) -> bool:
-        return self.matrix.dtype == np.float64 and self.matrix.flags.forc
+        matrix = self.matrix
+        return matrix.dtype == np.float64 and (matrix.flags.forc or min(matrix.strides) == 8)
 
     @property
     def _is_large(self) -> bool:
@@ -45,13 +47,24 @@ class DenseDesign(Design):
         return np.asarray(self.matrix, dtype=np.float64)
 
     def times(self, coef: Array) -> Array:
-        if not self._fits_blas:
+        if self._fits_blas:
+            return times_few(self.matrix, coef)
+        in_place = self._is_large and self.matrix.flags.c_contiguous and self.shape[1] >= _LONG
+        if not in_place or coef.shape[1] > _FEW:
             return super().times(coef)
-        return times_few(self.matrix, coef)
+        from hoerl.design.dense_loops import multiply_rows
+
+        vectors = np.array(coef.T, np.float64, order="C")
+        product, blocks = np.empty((self.shape[0], len(vectors))), self._blocks()
+        thread_map(
+            lambda b: multiply_rows(self.matrix[b], vectors, product[b]), blocks, self._work(coef)
+        )
+        return product
 
     def transpose_times(self, values: Array) -> Array:
         n, p = self.shape
-        if self._is_large and values.shape[1] > 1 and p >= max(n // 4, 512):
+        copies = not self._fits_blas or (values.shape[1] > 1 and p >= n // 4)
+        if self._is_large and copies and p >= 512:
             return self._by_strips(values)
         if not self._fits_blas:
             return super().transpose_times(values)
@@ -76,12 +89,12 @@ class DenseDesign(Design):
             return total.T
         from hoerl.design.dense_loops import add_combinations
 
-        shares = np.zeros((vectors + vectors % 2, n + 7))
-        shares[:vectors, :n], total = values.T, np.zeros((len(shares), p))
+        shares = np.zeros((vectors, n + 7))
+        shares[:, :n], total = values.T, np.zeros((vectors, p))
         thread_map(
             lambda s: add_combinations(self.matrix, shares, s.start, s.stop, total), strips, work
         )
-        return total[:vectors].T
+        return total.T
 
     def _shifted(self, rows: Array | slice, origin: Array, roots: Array, width: int) -> Array:
         if not self._is_large:

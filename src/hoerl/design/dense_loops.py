@@ -8,13 +8,21 @@ from hoerl.core.jit import jit
 
 @jit
 def add_combinations(matrix: Array, shares: Array, start: int, stop: int, total: Array) -> None:
-    """Add some columns of ``shares @ matrix``. Zeros pad the shares to pairs and to eights."""
+    """Add some columns of ``shares @ matrix``. Zeros pad each row of shares to eights."""
     last = len(matrix) - 1
     for i in range(0, len(matrix), 8):
         a, b, c = matrix[i], matrix[min(i + 1, last)], matrix[min(i + 2, last)]
         d, e, f = matrix[min(i + 3, last)], matrix[min(i + 4, last)], matrix[min(i + 5, last)]
         g, h = matrix[min(i + 6, last)], matrix[min(i + 7, last)]
-        for k in range(0, len(shares), 2):
+        if len(shares) % 2:
+            s = shares[-1, i:]
+            first, out = (s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7]), total[-1]
+            for j in range(np.uint64(start), np.uint64(stop)):
+                x, u = (a[j], b[j], c[j], d[j], e[j], f[j], g[j], h[j]), 0.0
+                for r in range(8):
+                    u += first[r] * x[r]
+                out[j] += u
+        for k in range(0, len(shares) - 1, 2):
             s, t = shares[k, i:], shares[k + 1, i:]
             first = s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7]
             second = t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7]
@@ -25,6 +33,22 @@ def add_combinations(matrix: Array, shares: Array, start: int, stop: int, total:
                     v += second[r] * x[r]
                 total[k, j] += u
                 total[k + 1, j] += v
+
+
+@jit
+def multiply_rows(matrix: Array, vectors: Array, product: Array) -> None:
+    """Set ``product`` to ``matrix @ vectors.T``, four rows at a time."""
+    last = len(matrix) - 1
+    for i in range(0, len(matrix), 4):
+        k, q, r = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a, b, c, d = matrix[i], matrix[k], matrix[q], matrix[r]
+        for column in range(len(vectors)):
+            s = t = u = v = 0.0
+            for j in range(len(a)):
+                x = vectors[column, j]
+                s, t, u, v = s + a[j] * x, t + b[j] * x, u + c[j] * x, v + d[j] * x
+            product[r, column], product[q, column] = v, u
+            product[k, column], product[i, column] = t, s
 
 
 @jit

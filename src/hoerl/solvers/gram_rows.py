@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.linalg import lapack
 
-from hoerl.core.arrays import Array
+from hoerl.core.arrays import BLOCK_BYTES, Array
 from hoerl.core.jit import jit
+from hoerl.design.dense import DenseDesign
 from hoerl.solvers.least_squares import is_tall
 from hoerl.solvers.problem import Problem, Solution
 
@@ -166,17 +167,19 @@ def gram_rows(problem: Problem, gain: Array, whole: bool, foreseeable: bool = Tr
     if whole:
         return GramRows.of(problem.moments.products(centred) * gain * gain[:, None])
     block, center = problem.rows.whole(), problem.spread.mean * centred
-    target, weights = block.target[:, 0] - center[p], problem.weights
+    design, target, weights = block.design, block.target[:, 0] - center[p], problem.weights
+    if isinstance(design, DenseDesign) and design.matrix.nbytes <= BLOCK_BYTES:
+        design = DenseDesign(design.dense())  # in double precision once, and not for each row
 
     def compute(rows: Array, out: Array) -> None:
-        raw = block.design.take(np.minimum(rows, p - 1)).dense()
+        raw = design.take(np.minimum(rows, p - 1)).dense()
         columns = np.empty((len(rows), len(target)))
         _weigh(np.ascontiguousarray(raw), rows, target, weights, center, gain, columns)
-        products = np.ascontiguousarray(block.design.transpose_times(columns.T).T)
+        products = np.ascontiguousarray(design.transpose_times(columns.T).T)
         _standardize(products, columns, target, center, gain, out)
 
     squares = problem.spread.variance + (0 if centred else problem.spread.mean**2)
-    cached = len(target) * p in _CACHED and not block.design.is_sparse
+    cached = len(target) * p in _CACHED and not design.is_sparse
     return GramRows(squares * gain**2, compute, _BATCH if foreseeable and not cached else 0)
 
 
