@@ -58,11 +58,17 @@ def abess_subsets(X, y, largest, threads):
     return {"support": np.array([LinearRegression(support_size=k).fit(X, y).coef_ for k in sizes])}
 
 
-def swap_job(name, n, p, r, active):
+def genotypes(scale):
+    """Counts of 0, 1 or 2, held in single bytes."""
+    data = regression(400, 10_000, 0.6, 15)(scale)
+    return data | {"X": np.digitize(data["X"], [0, 1.2]).astype(np.int8)}
+
+
+def swap_job(name, title, data):
     return Job(
-        name=name,
-        title=f"Subsets of 1 to 40 columns by swaps, {n:,} x {p:,}, AR({r})",
-        data=regression(n, p, r, active),
+        name=f"subset-{name}",
+        title=f"Subsets of 1 to 40 columns by swaps, {title}",
+        data=data,
         hoerl=hoerl_call(hoerl_subsets, method="swap"),
         peers=[python_peer("abess", abess_subsets, threads=CORES)],
         quality=subset_error,
@@ -317,11 +323,12 @@ def image_job(side, peers, targets):
 JOBS = [
     exhaustive_job("exhaustive", "1,000 x 36, AR(0.5), 5 matter", regression(1000, 36, 0.5, 5)),
     exhaustive_job("half", "1,000 x 36, 18 matter", regression(1000, 36, 0.0, 18)),
-    swap_job("subset-swap", 500, 5000, 0.7, 20),
-    swap_job("subset-swap-taller", 1000, 3000, 0.3, 30),
-    swap_job("subset-swap-tall", 5000, 2000, 0.5, 30),
-    swap_job("subset-swap-wide", 300, 20000, 0.9, 20),
-    swap_job("subset-swap-small", 150, 1000, 0.2, 5),
+    swap_job("swap", "500 x 5,000, AR(0.7)", regression(500, 5000, 0.7, 20)),
+    swap_job("swap-taller", "1,000 x 3,000, AR(0.3)", regression(1000, 3000, 0.3, 30)),
+    swap_job("swap-tall", "5,000 x 2,000, AR(0.5)", regression(5000, 2000, 0.5, 30)),
+    swap_job("swap-wide", "300 x 20,000, AR(0.9)", regression(300, 20000, 0.9, 20)),
+    swap_job("swap-small", "150 x 1,000, AR(0.2)", regression(150, 1000, 0.2, 5)),
+    swap_job("swap-genotypes", "400 x 10,000, small integers", genotypes),
     Job(
         name="dantzig",
         title=f"Dantzig selector, {GRID} values, 100 x 300, AR(0.5)",
