@@ -12,8 +12,11 @@ from support.linear import regression
 from support.selectors import DESIGNS, awkward, brute_force, squared_error
 
 from hoerl import BestSubset
+from hoerl.design import coarse
+from hoerl.design.dense import DenseDesign
 from hoerl.solvers import gram_rows
 from hoerl.solvers.gram_rows import GramRows
+from hoerl.solvers.subsets import path as subset_path
 from hoerl.solvers.subsets import search
 from hoerl.solvers.subsets.stepwise import Walk
 from hoerl.solvers.subsets.tableau import Tableau
@@ -97,6 +100,57 @@ def test_nearly_collinear_columns_among_many_are_fitted_exactly_and_not_proven(r
     assert_allclose(2 * model.objective_, least, rtol=1e-6)
     assert_allclose(np.average((y - model.predict(X + 5)) ** 2, weights=weights), least, rtol=1e-6)
     assert not model.proven_
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_long_walk_over_smooth_spectra_keeps_its_digits(seed):
+    rng, grid = np.random.default_rng(seed), np.linspace(0, 1, 100)
+    peaks = np.exp(-(((grid - rng.random((30, 1))) / 0.12) ** 2))
+    X = rng.random((70, 30)) @ peaks + 1e-4 * rng.standard_normal((70, 100))
+    y = rng.standard_normal(70)
+    model = BestSubset(25, "swap").fit(X, y)
+    chosen = set(np.flatnonzero(model.support_))
+    others = (list(chosen - {old} | {new}) for old in chosen for new in range(100))
+    least = min(squared_error(X[:, columns], y) for columns in others)
+    assert 2 * model.objective_ == pytest.approx(least, rel=1e-4)
+
+
+def hard_to_round(kind, rng):
+    X, y = regression(60, 500, correlation=0.9, noise=1e-6 if kind == "perfect" else 2)
+    if kind == "counts":
+        X = np.digitize(X, [0, 1]).astype(np.int8)
+    if kind == "outliers":
+        X = 1e3 + X / rng.standard_normal(X.shape)
+    if kind == "near twins":  # they differ by less than rounding to two bytes does
+        X[:, 250:] = X[:, :250] + 1e-5 * rng.standard_normal((60, 250))
+    return with_categories(rng, X, 3)[0] if kind == "categories" else X, y
+
+
+@pytest.mark.parametrize("method", ["forward", "swap"])
+@pytest.mark.parametrize("kind", ["counts", "outliers", "near twins", "perfect", "categories"])
+def test_a_coarse_copy_of_x_changes_no_move(kind, method, monkeypatch):
+    rng = np.random.default_rng(0)
+    (X, y), weights = hard_to_round(kind, rng), rng.integers(0, 4, 60)
+    model = BestSubset(range(14), method, cv=3)
+    rough = model.fit(X, y, weights).path_
+    monkeypatch.setattr(subset_path, "_WORTH_ROUNDING", np.inf)
+    exact = model.fit(X, y, weights).path_
+    telling = exact.objective > 1e-9 * exact.objective[0]
+    assert (rough.support == exact.support)[telling].all()
+    assert_allclose(rough.score[telling], exact.score[telling], rtol=1e-6)
+    assert_allclose(rough.objective, exact.objective, atol=1e-9)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_coarse_products_are_as_close_as_they_claim(shared, monkeypatch):
+    monkeypatch.setattr(coarse, "_WORTH_SHARING", 0 if shared else np.inf)
+    rng = np.random.default_rng(0)
+    X = (rng.standard_normal((203, 1)) + 0.3 * rng.standard_normal((203, 9000)) > 0).astype(float)
+    X[7, 5], weights = 1e3, np.full(203, 1 / 203)
+    Z = (X - X.mean(axis=0)) / X.std(axis=0)
+    rounded = coarse.Coarse(DenseDesign(X), weights, X.mean(axis=0), 1 / X.std(axis=0))
+    products, error = rounded.transpose_times(Z[:, 0] * weights)
+    assert np.abs(products - Z[:, 0] * weights @ Z).max() < 5 * error < 3e-5
 
 
 def with_categories(rng, X, count):

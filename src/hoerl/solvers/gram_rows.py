@@ -25,12 +25,16 @@ class GramRows:
     Attributes
     ----------
     store : ndarray of shape (rows held, p + 1)
-    slot : ndarray of shape (p + 1,)
-        Where each row is in ``store``, or -1.
+    slot, listed : ndarray of shape (p + 1,)
+        Where each row is in ``store``, and which row is in each place; or -1.
     diagonal : ndarray of shape (p + 1,)
     spare : int
         How many rows that may be wanted later are worth computing along with one that is needed.
+    doubt : float
+        How far off the entries in the columns whose own rows are not held may be.
     """
+
+    doubt = 0.0
 
     def __init__(
         self, diagonal: Array, compute: Callable[[Array, Array], object], spare: int = 0
@@ -38,7 +42,7 @@ class GramRows:
         self.diagonal, self.compute, self.spare = diagonal, compute, spare
         self.p = len(diagonal) - 1
         self.store = np.empty((0, self.p + 1))
-        self.slot = np.full(self.p + 1, -1)
+        self.slot, self.listed = np.full((2, self.p + 1), -1)
         self.held = 0
 
     @classmethod
@@ -46,7 +50,7 @@ class GramRows:
         """Wrap a matrix that is already whole."""
         gram = cls(matrix.diagonal().copy(), lambda rows, out: matrix.take(rows, 0, out))
         gram.store, gram.held = np.ascontiguousarray(matrix), len(matrix)
-        gram.slot = np.arange(len(matrix))
+        gram.slot = gram.listed = np.arange(len(matrix))
         return gram
 
     def fetch(self, needed: Array) -> Array:
@@ -62,6 +66,9 @@ class GramRows:
         urge = np.where(self.slot[:-1] < 0, promise(), -np.inf)
         urge[row], count = np.inf, min(self.spare + 1, self.p)
         self.fetch(np.sort(np.argpartition(urge, -count)[-count:]))
+
+    def sharpen(self) -> None:
+        """Remove all doubt from the rows, now and later."""
 
     def block(self, rows: Array, columns: Array) -> Array:
         """Return a submatrix."""
@@ -88,13 +95,16 @@ class GramRows:
         return coef, ranks
 
     def _append(self, rows: Array) -> None:
+        self.compute(rows, self._reserve(rows))
+
+    def _reserve(self, rows: Array) -> Array:
         start, self.held = self.held, self.held + len(rows)
         if self.held > len(self.store):
             grown = np.empty((min(max(2 * self.held, 256), self.p + 1), self.p + 1))
             grown[:start] = self.store[:start]
             self.store = grown
-        self.compute(rows, self.store[start : self.held])
-        self.slot[rows] = np.arange(start, self.held)
+        self.slot[rows], self.listed[start : self.held] = np.arange(start, self.held), rows
+        return self.store[start : self.held]
 
 
 @jit
@@ -158,11 +168,8 @@ def prepare(problems: Sequence[Problem], needed: float = np.inf) -> bool:
     return whole
 
 
-def gram_rows(problem: Problem, gain: Array, whole: bool, foreseeable: bool = True) -> GramRows:
-    """Return the Gram matrix of a problem's centred features times ``gain``, and its response.
-
-    ``foreseeable`` says whether the solver can guess well which rows it will need next.
-    """
+def gram_rows(problem: Problem, gain: Array, whole: bool) -> GramRows:
+    """Return the Gram matrix of a problem's centred features times ``gain``, and its response."""
     p, centred, gain = problem.features, problem.fit_intercept, np.append(gain, 1.0)
     if whole:
         return GramRows.of(problem.moments.products(centred) * gain * gain[:, None])
@@ -180,7 +187,7 @@ def gram_rows(problem: Problem, gain: Array, whole: bool, foreseeable: bool = Tr
 
     squares = problem.spread.variance + (0 if centred else problem.spread.mean**2)
     cached = len(target) * p in _CACHED and not design.is_sparse
-    return GramRows(squares * gain**2, compute, _BATCH if foreseeable and not cached else 0)
+    return GramRows(squares * gain**2, compute, 0 if cached else _BATCH)
 
 
 @jit

@@ -1,7 +1,8 @@
 """The compiled moves of a least-squares model: units of columns enter, leave and change places.
 
 A move reads the model's rows of the Gram matrix once, to bring up to date what is left of each
-column. The slopes of an outsider on the model are worked out only when they are needed.
+column. The slopes of an outsider on the model are worked out only when they are needed, from a
+square root of the inverse: on collinear data, updates of the inverse itself feed on their rounding.
 """
 
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from hoerl.solvers.gram_rows import COLLINEAR
 
 ARRIVED, PAUSED = -1, -2
 NONE = -1
-SIZE, SWAPPED, _LEAVING, _ENTERING = range(4)
+SIZE, SWAPPED = range(2)
 _ONE_THREAD = 2**18  # multiplications for which BLAS wakes no threads, which would starve NumPy's
 _TWINS = 1e-10  # a relative difference that must not decide between two moves
 _WORK = 2e8  # arithmetic between returns to Python
@@ -32,7 +33,7 @@ class Model(NamedTuple):
     member: Array
     order: Array  # the members' columns: first the independent ones, then the redundant
     ends: Array  # of those two runs
-    inverse: Array  # of the independent columns' Gram matrix
+    root: Array  # times its transpose, the inverse of the independent columns' Gram matrix
     coef: Array
     variance: Array
     covariance: Array  # with the response
@@ -46,38 +47,40 @@ class Course(NamedTuple):
     merit: Array  # the gain of each unit at the start, or -1 for those forced in
     exchangeable: Array  # the columns that are a movable unit on their own
     worthwhile: float  # the least fall in error that is not rounding
-    plan: Array  # the size, the swaps made at it, and the two units of a move that had to wait
+    plan: Array  # the size, and the swaps made at it
     best_member: Array
     best_error: Array
 
 
 @jit
-def travel(m: Model, course: Course, size: int, swaps: int) -> int:
+def travel(m: Model, course: Course, size: int, swaps: int, doubt: float) -> int:
     """Add the most useful unit, or drop the least, up to a size, with ``swaps`` at most at each.
 
-    Return ARRIVED, PAUSED, or the first column of a unit that lacks its row, or room.
+    Return ARRIVED, PAUSED, or the first column of a unit that lacks its row, or room. ``doubt`` is
+    that of `GramRows`.
     """
     plan, work = course.plan, 0
     while work < _WORK:
         work += (len(m.fresh) + 64 * m.ends[0]) * (m.ends[0] + 8) + 64 * len(m.within)
-        leaving, entering, before = plan[_LEAVING], plan[_ENTERING], m.covariance[-1]
+        _record(m, course)
+        leaving, entering, before, trace = NONE, NONE, m.covariance[-1], 0.0
+        for i in range(m.ends[0]):
+            trace += _inverse(m.root, i, i, m.ends[0])
+        blur = doubt * np.sqrt(trace)  # no column's slopes on the model are longer
+        if plan[SWAPPED] < swaps:
+            leaving, entering = _best_swap(m, course.exchangeable, course.worthwhile, blur)
         if entering == NONE:
-            _record(m, course)
-            if plan[SWAPPED] < swaps:
-                leaving, entering = _best_swap(m, course.exchangeable, course.worthwhile)
-        if entering == NONE:
+            plan[SWAPPED] = swaps
             if plan[SIZE] == size:
                 return ARRIVED
             if plan[SIZE] < size:
-                entering = _first_best(gains(m))
+                entering = _first_best(gains(m, blur))
             else:
                 leaving = _least_useful(m, course.merit, course.worthwhile)
         if entering != NONE:
             first, end = m.starts[entering], m.starts[entering + 1]
-            if m.slot[first] < 0 or m.ends[1] + end - first > len(m.inverse):
-                plan[_LEAVING], plan[_ENTERING] = leaving, entering
+            if m.slot[first] < 0 or m.ends[1] + end - first > len(m.root):
                 return first
-        plan[_LEAVING] = plan[_ENTERING] = NONE
         move(m, leaving, entering)
         if leaving == NONE or entering == NONE:
             plan[SIZE], plan[SWAPPED] = plan[SIZE] + (1 if leaving == NONE else -1), 0
@@ -115,7 +118,7 @@ def empty(m: Model) -> None:
 def move(m: Model, leaving: int, entering: int) -> None:
     """Take one unit out and bring in another, whose rows are held. Either may be NONE."""
     order, ends = m.order, m.ends
-    waiting = ends[1]
+    waiting = ends[0] if entering == NONE else ends[1]
     if leaving != NONE:
         m.member[leaving] = False
         for position in range(ends[1] - 1, -1, -1):
@@ -141,9 +144,9 @@ def move(m: Model, leaving: int, entering: int) -> None:
 @inlined
 def _pivot(m: Model, position: int) -> None:
     """Stop regressing on an independent column, or start on a redundant one that adds something."""
-    inverse, coef, order, fresh, count = m.inverse, m.coef, m.order, m.fresh, m.ends[0]
+    root, coef, order, fresh, count = m.root, m.coef, m.order, m.fresh, m.ends[0]
     column, weights, leaving = order[position], np.empty(count + 1), position < count
-    left = _slopes(m.store, m.slot, order, inverse, count, position, weights)
+    left = _slopes(m.store, m.slot, order, root, count, position, weights)
     # With steep slopes, what is left of this column is far more than is left of another.
     steepest = 1.0
     for i in range(count):
@@ -154,7 +157,7 @@ def _pivot(m: Model, position: int) -> None:
         scale, size, weights[count], coef[count] = 1 / left, count + 1, -1.0, 0.0
         order[position], order[count] = order[count], column
         for i in range(size):
-            inverse[i, count] = inverse[count, i] = 0.0
+            root[count, i], root[i, count] = 0.0, -weights[i] * np.sqrt(scale)
     else:
         m.variance[column] = 0.0
         return
@@ -170,14 +173,10 @@ def _pivot(m: Model, position: int) -> None:
             for b in range(len(own)):
                 row[b] -= weight * own[b]
     for i in range(size):
-        coef[i], weight = coef[i] - weights[i] * pull, weights[i] * scale
-        for other in range(size):
-            inverse[i, other] += weight * weights[other]
+        coef[i] -= weights[i] * pull
     if leaving:  # the last takes its place
         size -= 1
-        for i in range(count):
-            inverse[position, i] = inverse[i, position] = inverse[size, i]
-        inverse[position, position] = inverse[size, size]
+        _reflect(root, count, position, weights)
         order[position], coef[position] = order[size], coef[size]
     else:
         variance[column] = covariance[column] = 0.0
@@ -185,31 +184,59 @@ def _pivot(m: Model, position: int) -> None:
 
 
 @inlined
+def _reflect(root: Array, count: int, position: int, mirror: Array) -> None:
+    """Turn the rows so that one lies along the last axis, and put the last row in its place."""
+    last, length = count - 1, np.sqrt(_inverse(root, position, position, count))
+    for k in range(count):
+        mirror[k], root[position, k] = root[position, k], root[last, k]
+    mirror[last] += length if mirror[last] > 0 else -length
+    for i in range(last):
+        share = 0.0
+        for k in range(count):
+            share += root[i, k] * mirror[k]
+        share /= length * abs(mirror[last])
+        for k in range(last):
+            root[i, k] -= share * mirror[k]
+
+
+@inlined
+def _inverse(root: Array, a: int, b: int, count: int) -> float:
+    total = 0.0
+    for k in range(count):
+        total += root[a, k] * root[b, k]
+    return total
+
+
+@inlined
 def _slopes(
-    store: Array, slot: Array, order: Array, inverse: Array, count: int, position: int, out: Array
+    store: Array, slot: Array, order: Array, root: Array, count: int, position: int, out: Array
 ) -> float:
-    """Regress a redundant column on the model and return its variance, or find a row of inverse.
+    """Regress a redundant column on the model and return what is left, or find an inverse row.
 
     Refinement keeps the rounding of earlier moves from building up.
     """
-    column, residual, left = np.uint64(order[position]), np.empty(count), 0.0
+    column, turned, left = np.uint64(order[position]), np.empty(count), 0.0
     for i in range(count):
         out[i] = 0.0
     for attempt in range(5):
         size, worst, left = 1.0, 0.0, store[slot[column], column]
+        for k in range(count):
+            turned[k] = 0.0
         for i in range(count):
             row = store[slot[order[i]]]
             target = rest = row[column] if position >= count else 1.0 * (i == position)
             for other in range(count * (attempt > 0)):
                 rest -= row[np.uint64(order[other])] * out[other]
-            residual[i], worst, size = rest, max(worst, abs(rest)), size + abs(out[i])
+            for k in range(count):
+                turned[k] += rest * root[i, k]
+            worst, size = max(worst, abs(rest)), size + abs(out[i])
             left -= out[i] * (target + rest)
         if worst <= 1e-15 * size or attempt == 4:
             break
         for i in range(count):
             step = 0.0
-            for other in range(count):
-                step += inverse[i, other] * residual[other]
+            for k in range(count):
+                step += root[i, k] * turned[k]
             out[i] += step
     return left
 
@@ -243,12 +270,34 @@ def _has_drifted(store: Array, slot: Array, columns: Array, coef: Array, error: 
 
 
 @jit
-def gains(m: Model) -> Array:
-    """Return the fall in error from adding each unit, or -1 for those in the model."""
+def residual(
+    row: Array, column: int, columns: Array, root: Array, coef: Array
+) -> tuple[float, float]:
+    """Return the variance and covariance that the model leaves of a column, from its ``row``."""
+    variance, covariance = row[column], row[-1]
+    for i in range(len(columns)):
+        along = 0.0
+        for other in range(len(columns)):
+            along += row[columns[other]] * root[other, i]
+        variance, covariance = variance - along * along, covariance - row[columns[i]] * coef[i]
+    return variance, covariance
+
+
+@inlined
+def _gain(covariance: float, variance: float, blur: float, spread: float) -> float:
+    """Return the most that a column may explain, if its products are only known roughly."""
+    most = (abs(covariance) + blur * spread) ** 2 / max(variance - 2 * blur, COLLINEAR)
+    return most if variance + 2 * blur > COLLINEAR else 0.0
+
+
+@jit
+def gains(m: Model, blur: float) -> Array:
+    """Return the most that adding each unit may lower the error, or -1 for those in the model."""
     starts, member, variance, covariance = m.starts, m.member, m.variance, m.covariance
     falls, alone, at = np.empty(len(member)), m.fresh, 0
+    slot, diagonal, spread = m.slot, m.diagonal, np.sqrt(m.diagonal[-1])
     for j in range(len(alone)):
-        alone[j] = covariance[j] ** 2 / variance[j] if variance[j] > COLLINEAR else 0.0
+        alone[j] = _gain(covariance[j], variance[j], blur * diagonal[j] * (slot[j] < 0), spread)
     for unit in range(len(member)):
         falls[unit] = -1.0 if member[unit] else alone[np.uint64(starts[unit])]
     for unit in m.groups:
@@ -270,7 +319,7 @@ def _least_useful(m: Model, merit: Array, rounding: float) -> int:
     count, total, order, unit_of = m.ends[0], m.ends[1], m.order, m.unit_of
     slopes, own = np.empty((total - count, count)), np.empty(total, np.int64)
     for k in range(total - count):
-        _slopes(m.store, m.slot, order, m.inverse, count, count + k, slopes[k])
+        _slopes(m.store, m.slot, order, m.root, count, count + k, slopes[k])
     least, useless = np.inf, NONE
     for unit in range(len(merit) - 1, -1, -1):
         if not m.member[unit] or merit[unit] < 0:
@@ -291,8 +340,10 @@ def _least_useful(m: Model, merit: Array, rounding: float) -> int:
             for b in range(a, size + 1):
                 if a >= width or b == size:
                     block[a, b] = m.coef[own[a]] if a < width else 0.0
+                elif b < width:
+                    block[a, b] = _inverse(m.root, own[a], own[b], count)
                 else:
-                    block[a, b] = m.inverse[own[a], own[b]] if b < width else slopes[own[b], own[a]]
+                    block[a, b] = slopes[own[b], own[a]]
         rise = _explained(block, width)
         weaker = rise <= least + rounding and merit[unit] < merit[useless] * (1 - _TWINS)
         if useless == NONE or weaker or rise < least - rounding:
@@ -330,37 +381,42 @@ def _first_best(values: Array) -> int:
 
 
 @inlined
-def _best_swap(m: Model, exchangeable: Array, best: float) -> tuple[int, int]:
+def _best_swap(m: Model, exchangeable: Array, best: float, blur: float) -> tuple[int, int]:
     """Return the two units whose exchange lowers the error most, if by more than ``best``."""
     count, order, cheapest = m.ends[0], m.order, np.inf
-    inverse = np.empty((count, count))
+    root, transposed = np.empty((count, count)), np.empty((count, count))
     for i in range(count):
-        for other in range(count):
-            inverse[i, other] = m.inverse[i, other]
+        for k in range(count):
+            root[i, k] = transposed[k, i] = m.root[i, k]
+    inverse = np.dot(root, transposed)
+    for i in range(count):
         if exchangeable[order[i]]:
             cheapest = min(cheapest, m.coef[i] ** 2 / inverse[i, i])
     leaving = entering = NONE
     if cheapest == np.inf:
         return leaving, entering
-    hopeful = _hopeful(m.variance, m.covariance, exchangeable, order[: m.ends[1]], cheapest)
+    spread = np.sqrt(m.diagonal[-1])
+    inside, margins = order[: m.ends[1]], (blur * spread, 2 * blur)
+    hopeful = _hopeful(m.variance, m.covariance, exchangeable, inside, cheapest, margins)
     step = max(_ONE_THREAD // (count * count), 32)
     for first in range(0, len(hopeful), step):
         some = hopeful[first : first + step]
-        products, rest = np.empty((count, len(some))), np.empty((3, len(some)))
+        products, rest = np.empty((count, len(some))), np.empty((4, len(some)))
         for i in range(count):
             row = m.store[m.slot[order[i]]]
             for k in range(len(some)):
                 products[i, k] = row[np.uint64(some[k])]
-        slopes, variance, covariance, falls = np.dot(inverse, products), rest[0], rest[1], rest[2]
+        variance, covariance, blurs, falls = rest[0], rest[1], rest[2], rest[3]
+        slopes = np.dot(inverse, products)
         for k in range(len(some)):
             variance[k], covariance[k] = m.variance[some[k]], m.covariance[some[k]]
+            blurs[k] = blur * m.diagonal[some[k]] * (m.slot[some[k]] < 0)
         for i in range(count):
             scale, pull, better = 1 / inverse[i, i], m.coef[i] / inverse[i, i], 0
             cost = pull * m.coef[i] if exchangeable[order[i]] else np.inf
             for k in range(len(some)):
                 left = variance[k] + slopes[i, k] ** 2 * scale
-                fall = (covariance[k] + slopes[i, k] * pull) ** 2 / left - cost
-                falls[k] = fall if left > COLLINEAR else 0.0
+                falls[k] = _gain(covariance[k] + slopes[i, k] * pull, left, blurs[k], spread) - cost
                 better += falls[k] > best
             if better:
                 k = _first_best(falls)
@@ -370,7 +426,7 @@ def _best_swap(m: Model, exchangeable: Array, best: float) -> tuple[int, int]:
 
 @inlined
 def _hopeful(
-    variance: Array, covariance: Array, outside: Array, inside: Array, cost: float
+    variance: Array, covariance: Array, outside: Array, inside: Array, cost: float, margins: tuple
 ) -> Array:
     """Return the outsiders that might replace a member whose leaving has this cost, or more.
 
@@ -378,10 +434,10 @@ def _hopeful(
     sqrt(cost) (1 - sqrt(explained)).
     """
     marks, hopeful = np.empty(len(outside), np.bool_), np.empty(len(outside), np.int64)
-    root, found = np.sqrt(cost), 0
+    root, most, found = np.sqrt(cost) - margins[0], 1 + margins[1], 0
     for j in range(len(marks)):
         short = root - abs(covariance[j])
-        marks[j] = outside[j] & ((short <= 0) | (short * short <= cost * (1 - variance[j])))
+        marks[j] = outside[j] & ((short <= 0) | (short * short <= cost * (most - variance[j])))
     for column in inside:
         marks[column] = False
     for j in range(len(marks)):

@@ -9,16 +9,18 @@ import numpy as np
 from hoerl.core import progress
 from hoerl.core.arrays import Array
 from hoerl.core.parallel import thread_count, thread_map
+from hoerl.design.coarse import Coarse
 from hoerl.solvers.gram_rows import GramRows, gram_rows, prepare, solution_of
 from hoerl.solvers.problem import PathSolver, Problem, Solution, relative
 from hoerl.solvers.subsets.orthogonal import OrthogonalSearch, nearly_collinear, root_of
+from hoerl.solvers.subsets.rough_rows import RoughRows
 from hoerl.solvers.subsets.search import Search
 from hoerl.solvers.subsets.stepwise import Leaders
 from hoerl.solvers.triangle import triangle
 
 _FOLD = 0.2  # the share of a limited budget that a fold gets, since its models need no proof
 _HEAD_START = 1e8  # for the search on a Gram matrix whose proof would not hold
-_STEADY_ROWS = 400  # with fewer, each step of a search reorders the columns that promise most
+_WORTH_ROUNDING = 12  # columns in a model, whose rows repay making a coarse copy of X
 
 
 class SubsetSolver(PathSolver):
@@ -41,8 +43,12 @@ class SubsetSolver(PathSolver):
         self.search, self.deadline = search, deadline
         self.whole = prepare(problems, search.rows_needed)
         self.sees_all = self.whole or search.method in ("exhaustive", "backward")
-        everything = np.arange(problems[0].features)
-        self.blurred = self.sees_all and nearly_collinear(problems[0], *self._gram(0), everything)
+        first, self.coarse = problems[0], None
+        if not (self.sees_all or first.rows.is_sparse) and search.sizes[-1] >= _WORTH_ROUNDING:
+            design = first.rows.whole().design
+            self.coarse = Coarse(design, first.weights, first.scaling.center, _unit_gain(first))
+        everything = np.arange(first.features)
+        self.blurred = self.sees_all and nearly_collinear(first, *self._gram(0), everything)
 
     def grid(self) -> Array:
         return self.search.free - self.search.sizes.astype(np.float64)
@@ -80,10 +86,9 @@ class SubsetSolver(PathSolver):
 
     def _gram(self, k: int) -> tuple[GramRows, Array]:
         """Return the Gram matrix of columns with a mean square of 1, and what scales them to it."""
-        scaling = self.problems[k].scaling
-        gain = scaling.gain / np.where(scaling.norm > 0, scaling.norm, 1.0)
-        foreseeable = self.problems[k].rows.shape[0] >= _STEADY_ROWS
-        return gram_rows(self.problems[k], gain, self.whole, foreseeable), gain
+        problem, gain = self.problems[k], _unit_gain(self.problems[k])
+        gram = gram_rows(problem, gain, self.whole)
+        return RoughRows(gram, problem, gain, self.coarse) if self.coarse else gram, gain
 
     def _search(
         self, k: int, search: Search, lams: Array, deadline: float
@@ -114,3 +119,7 @@ class SubsetSolver(PathSolver):
         gap = (leaders.error[search.sizes] - leaders.bound[search.sizes]).clip(0)
         solution.gap = relative(gap, gram.diagonal[-1])
         return solution, leaders
+
+
+def _unit_gain(problem: Problem) -> Array:
+    return problem.scaling.gain / np.where(problem.scaling.norm > 0, problem.scaling.norm, 1.0)

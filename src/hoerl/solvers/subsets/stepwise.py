@@ -6,7 +6,7 @@ import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.core.parallel import checkpoint
-from hoerl.solvers.subsets.moves import NONE, SIZE, Course
+from hoerl.solvers.subsets.moves import SIZE, Course
 from hoerl.solvers.subsets.tableau import Tableau
 
 _OVERSHOOT = 3  # sizes beyond the largest, from which the way back often finds better models
@@ -40,7 +40,7 @@ class Walk:
         self.worthwhile = _ROUNDING * float(tableau.gram.diagonal[-1])
         member = np.zeros((largest + 1, len(movable)), dtype=bool)
         self.leaders = Leaders(member, np.full(largest + 1, np.inf), np.zeros(largest + 1))
-        alone, plan = tableau.alone[:-1] & movable[tableau.unit_of], np.array([0, 0, NONE, NONE])
+        alone, plan = tableau.alone[:-1] & movable[tableau.unit_of], np.zeros(2, np.int64)
         merit = tableau.gains()
         self.course = Course(merit, alone, self.worthwhile, plan, member, self.leaders.error)
         self.floor = 0.0  # the error with every unit, once that is known

@@ -7,6 +7,8 @@ from hoerl.core.parallel import checkpoint
 from hoerl.solvers.gram_rows import GramRows
 from hoerl.solvers.subsets import moves
 
+_PATIENCE = 4  # rows
+
 
 class Tableau:
     """The regression of every column, and of the response, on the columns in the model.
@@ -37,7 +39,7 @@ class Tableau:
             *(gram.store, gram.slot, gram.diagonal, starts, self.unit_of, self.groups, self.member),
             order=np.empty(gram.p, dtype=np.int64),
             ends=np.zeros(2, dtype=np.int64),
-            inverse=np.empty((0, 0)),
+            root=np.empty((0, 0)),
             coef=np.empty(gram.p),
             variance=np.empty(gram.p + 1),
             covariance=np.empty(gram.p + 1),
@@ -45,6 +47,7 @@ class Tableau:
             fresh=np.empty(gram.p + 1),
         )
         moves.empty(self.model)
+        self.fetched, self.in_vain, self.last_error = 0, 0, np.nan
 
     @property
     def columns(self) -> Array:
@@ -66,12 +69,15 @@ class Tableau:
 
     def gains(self) -> Array:
         """Return the fall in error from adding each unit, or -1 for those in the model."""
-        return moves.gains(self.model)
+        return moves.gains(self.model, 0.0)
 
     def travel(self, course: moves.Course, size: int, swaps: int) -> None:
         """Add or drop the best unit up to a size, with at most ``swaps`` of columns at each."""
         course.plan[moves.SWAPPED] = 0
-        while (status := moves.travel(self.model, course, size, swaps)) != moves.ARRIVED:
+        while True:
+            status = moves.travel(self.model, course, size, swaps, self.gram.doubt)
+            if status == moves.ARRIVED:
+                return
             checkpoint()
             if status != moves.PAUSED:
                 self._prepare(status)
@@ -81,8 +87,23 @@ class Tableau:
         gram, model = self.gram, self.model
         if gram.slot[column] < 0:  # the columns that would help most may be wanted next
             gram.bring(column, lambda: self.gains()[self.unit_of])
-        if model.store is not gram.store:
-            self.model = model._replace(store=gram.store)
-        if (needed := model.ends[1] + self.widths[self.unit_of[column]]) > len(model.inverse):
-            extra = min(max(needed, 64), gram.p - len(model.inverse))
-            self.model = self.model._replace(inverse=np.pad(model.inverse, (0, extra)))
+            if model.store is not gram.store:
+                self.model = model._replace(store=gram.store)
+            if gram.doubt:
+                self._clarify(column)
+        if (needed := model.ends[1] + self.widths[self.unit_of[column]]) > len(model.root):
+            extra = min(max(needed, 64), gram.p - len(model.root))
+            self.model = self.model._replace(root=np.pad(model.root, (0, extra)))
+
+    def _clarify(self, column: int) -> None:
+        """Price a column by its own row. Where doubt often asks for rows, make them all exact."""
+        gram, model, error = self.gram, self.model, self.error
+        row, columns = gram.store[gram.slot[column]], self.columns
+        residual = moves.residual(row, column, columns, model.root, model.coef)
+        model.variance[column], model.covariance[column] = residual
+        self.fetched, self.in_vain = self.fetched + 1, self.in_vain + (error == self.last_error)
+        self.last_error = error
+        if self.in_vain > _PATIENCE + self.fetched // 2:
+            gram.sharpen()
+            moves.empty(model)
+            moves.move(model, moves.NONE, moves.NONE)
