@@ -1,17 +1,19 @@
 """Compilation, threads, interruption and progress."""
 
+import gc
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
 import pytest
 from support.linear import regression
 from threadpoolctl import threadpool_info
 
 from hoerl import Regressor
-from hoerl.core import parallel, progress
+from hoerl.core import jit, parallel, progress
 
 FITS = """
 import numpy as np, scipy.sparse, hoerl
@@ -28,6 +30,23 @@ print(len(compilations.buffer))
 
 def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_compiling_leaves_garbage_collection_as_it_was_even_when_it_fails(collecting):
+    def doubled(value):
+        return 2 * value
+
+    doubled.__module__ = jit.__name__
+    loop = numba.njit(doubled)
+    (gc.enable if collecting else gc.disable)()
+    try:
+        assert loop(2) == 4
+        with pytest.raises(numba.TypingError):
+            loop(None)
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()
 
 
 def test_a_second_process_compiles_nothing():

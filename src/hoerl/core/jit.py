@@ -5,6 +5,7 @@ A cached loop does not notice a change to one in another file, so loops that cal
 a file.
 """
 
+import gc
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -16,7 +17,8 @@ from numba.extending import register_jitable
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorize; infinities and NaN keep their meaning.
-_OPTIONS: Any = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_ARITHMETIC: Any = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_OPTIONS: Any = {"nogil": True, "no_cfunc_wrapper": True, **_ARITHMETIC}
 
 
 def jit(function: F) -> F:
@@ -27,11 +29,15 @@ def jit(function: F) -> F:
         return cast(F, numba.njit(**_OPTIONS)(function))
 
 
-def inlined(function: F) -> F:
-    """Compile a step into the loops that call it. Called from Python, it is not compiled."""
-    bare: Any = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    register_jitable(**bare, **_OPTIONS)(function)
+def subroutine(function: F, **options: bool) -> F:
+    """Compile a step for the loops that call it. Called from Python, it is not compiled."""
+    register_jitable(no_cpython_wrapper=True, **options, **_OPTIONS)(function)
     return function
+
+
+def inlined(function: F) -> F:
+    """Compile a `subroutine` into its callers, which saves the calls and takes longer."""
+    return subroutine(function, forceinline=True)
 
 
 class _Announcer(event.Listener):
@@ -40,8 +46,7 @@ class _Announcer(event.Listener):
     announced = False
 
     def on_start(self, started: event.Event) -> None:
-        module = started.data["dispatcher"].py_func.__module__ or ""
-        if module.startswith("hoerl.") and not self.announced:
+        if _is_ours(started) and not self.announced:
             self.announced = True
             print("hoerl: compiling for this model, once per installation...", file=sys.stderr)
 
@@ -49,4 +54,25 @@ class _Announcer(event.Listener):
         """Nothing to add."""
 
 
+class _Uncollected(event.Listener):
+    """Hold off garbage collection, which would take a tenth of the time, while a loop compiles."""
+
+    paused_for: Any = None
+
+    def on_start(self, started: event.Event) -> None:
+        if _is_ours(started) and gc.isenabled():
+            self.paused_for = started.data
+            gc.disable()
+
+    def on_end(self, ended: event.Event) -> None:
+        if ended.data is self.paused_for:
+            self.paused_for = None
+            gc.enable()
+
+
+def _is_ours(compilation: event.Event) -> bool:
+    return (compilation.data["dispatcher"].py_func.__module__ or "").startswith("hoerl.")
+
+
 event.register("numba:compile", _Announcer())
+event.register("numba:compile", _Uncollected())

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hoerl.core.arrays import Array
-from hoerl.core.jit import inlined, jit
+from hoerl.core.jit import jit, subroutine
 from hoerl.solvers.gram_rows import COLLINEAR
 
 ARRIVED, PAUSED = -1, -2
@@ -92,7 +92,7 @@ def travel(m: Model, course: Course, size: int, swaps: int, doubt: float) -> int
     return PAUSED
 
 
-@inlined
+@subroutine
 def _record(m: Model, course: Course) -> None:
     size, error = course.plan[SIZE], max(m.covariance[-1], 0.0)
     if size < len(course.best_error) and error < course.best_error[size] - course.worthwhile:
@@ -141,7 +141,7 @@ def move(m: Model, leaving: int, entering: int) -> None:
             _pivot(m, position)
 
 
-@inlined
+@subroutine
 def _pivot(m: Model, position: int) -> None:
     """Stop regressing on an independent column, or start on a redundant one that adds something."""
     root, coef, order, fresh, count = m.root, m.coef, m.order, m.fresh, m.ends[0]
@@ -183,7 +183,7 @@ def _pivot(m: Model, position: int) -> None:
     m.ends[0] = size
 
 
-@inlined
+@subroutine
 def _reflect(root: Array, count: int, position: int, mirror: Array) -> None:
     """Turn the rows so that one lies along the last axis, and put the last row in its place."""
     last, length = count - 1, np.sqrt(_inverse(root, position, position, count))
@@ -199,7 +199,7 @@ def _reflect(root: Array, count: int, position: int, mirror: Array) -> None:
             root[i, k] -= share * mirror[k]
 
 
-@inlined
+@subroutine
 def _inverse(root: Array, a: int, b: int, count: int) -> float:
     total = 0.0
     for k in range(count):
@@ -207,7 +207,7 @@ def _inverse(root: Array, a: int, b: int, count: int) -> float:
     return total
 
 
-@inlined
+@subroutine
 def _slopes(
     store: Array, slot: Array, order: Array, root: Array, count: int, position: int, out: Array
 ) -> float:
@@ -215,24 +215,25 @@ def _slopes(
 
     Refinement keeps the rounding of earlier moves from building up.
     """
-    column, turned, left = np.uint64(order[position]), np.empty(count), 0.0
+    column, left = np.uint64(order[position]), 0.0
+    rests, turned = np.empty(count), np.empty(count)
     for i in range(count):
         out[i] = 0.0
     for attempt in range(5):
         size, worst, left = 1.0, 0.0, store[slot[column], column]
-        for k in range(count):
-            turned[k] = 0.0
         for i in range(count):
             row = store[slot[order[i]]]
             target = rest = row[column] if position >= count else 1.0 * (i == position)
             for other in range(count * (attempt > 0)):
                 rest -= row[np.uint64(order[other])] * out[other]
-            for k in range(count):
-                turned[k] += rest * root[i, k]
-            worst, size = max(worst, abs(rest)), size + abs(out[i])
+            rests[i], turned[i], worst, size = rest, 0.0, max(worst, abs(rest)), size + abs(out[i])
             left -= out[i] * (target + rest)
         if worst <= 1e-15 * size or attempt == 4:
             break
+        for i in range(count):
+            rest = rests[i]
+            for k in range(count * (rest != 0)):
+                turned[k] += rest * root[i, k]
         for i in range(count):
             step = 0.0
             for k in range(count):
@@ -241,7 +242,7 @@ def _slopes(
     return left
 
 
-@inlined
+@subroutine
 def _combine(
     store: Array, slot: Array, order: Array, count: int, weights: Array, out: Array
 ) -> None:
@@ -256,7 +257,7 @@ def _combine(
             out[j] -= s * store[a, j] + t * store[b, j] + u * store[c, j] + v * store[d, j]
 
 
-@inlined
+@subroutine
 def _has_drifted(store: Array, slot: Array, columns: Array, coef: Array, error: float) -> bool:
     """Say whether the model's coefficients give another error than the one that was carried."""
     total = store[slot[-1], -1]
@@ -283,7 +284,7 @@ def residual(
     return variance, covariance
 
 
-@inlined
+@subroutine
 def _gain(covariance: float, variance: float, blur: float, spread: float) -> float:
     """Return the most that a column may explain, if its products are only known roughly."""
     most = (abs(covariance) + blur * spread) ** 2 / max(variance - 2 * blur, COLLINEAR)
@@ -313,7 +314,7 @@ def gains(m: Model, blur: float) -> Array:
     return falls
 
 
-@inlined
+@subroutine
 def _least_useful(m: Model, merit: Array, rounding: float) -> int:
     """Return the unit whose leaving raises the error least. Ties go by merit, then to the last."""
     count, total, order, unit_of = m.ends[0], m.ends[1], m.order, m.unit_of
@@ -351,7 +352,7 @@ def _least_useful(m: Model, merit: Array, rounding: float) -> int:
     return useless
 
 
-@jit
+@subroutine
 def _explained(block: Array, positive: int) -> float:
     """Eliminate the upper triangle of [covariances, response], and return what it explains.
 
@@ -368,7 +369,7 @@ def _explained(block: Array, positive: int) -> float:
     return total
 
 
-@jit
+@subroutine
 def _first_best(values: Array) -> int:
     """Return the first of the highest values, so that rounding does not choose among twins."""
     best, first = values[0], 0
@@ -380,7 +381,7 @@ def _first_best(values: Array) -> int:
     return first
 
 
-@inlined
+@subroutine
 def _best_swap(m: Model, exchangeable: Array, best: float, blur: float) -> tuple[int, int]:
     """Return the two units whose exchange lowers the error most, if by more than ``best``."""
     count, order, cheapest = m.ends[0], m.order, np.inf
@@ -424,7 +425,7 @@ def _best_swap(m: Model, exchangeable: Array, best: float, blur: float) -> tuple
     return leaving, entering
 
 
-@inlined
+@subroutine
 def _hopeful(
     variance: Array, covariance: Array, outside: Array, inside: Array, cost: float, margins: tuple
 ) -> Array:
