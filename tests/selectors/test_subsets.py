@@ -142,15 +142,18 @@ def test_a_coarse_copy_of_x_changes_no_move(kind, method, monkeypatch):
 
 
 @pytest.mark.parametrize("shared", [False, True])
-def test_coarse_products_are_as_close_as_they_claim(shared, monkeypatch):
+@pytest.mark.parametrize("order", "CF")
+def test_coarse_products_are_as_close_as_they_claim(shared, order, monkeypatch):
     monkeypatch.setattr(coarse, "_WORTH_SHARING", 0 if shared else np.inf)
     rng = np.random.default_rng(0)
     X = (rng.standard_normal((203, 1)) + 0.3 * rng.standard_normal((203, 9000)) > 0).astype(float)
     X[7, 5], weights = 1e3, np.full(203, 1 / 203)
     Z = (X - X.mean(axis=0)) / X.std(axis=0)
-    rounded = coarse.Coarse(DenseDesign(X), weights, X.mean(axis=0), 1 / X.std(axis=0))
+    design = DenseDesign(np.asarray(X, order=order))
+    rounded = coarse.Coarse(design, weights, X.mean(axis=0), 1 / X.std(axis=0))
     products, error = rounded.transpose_times(Z[:, 0] * weights)
-    assert np.abs(products - Z[:, 0] * weights @ Z).max() < 5 * error < 3e-5
+    exact = Z[:, 0] * weights @ Z * rounded.gain * X.std(axis=0)
+    assert np.abs(products - exact).max() < 5 * error < 3e-5
 
 
 def with_categories(rng, X, count):

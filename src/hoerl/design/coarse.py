@@ -9,6 +9,7 @@ from hoerl.core.arrays import Array, row_blocks
 from hoerl.core.jit import jit
 from hoerl.core.parallel import checkpoint, thread_count, thread_map
 from hoerl.design.base import Design
+from hoerl.design.dense import DenseDesign
 
 _HIGHEST = 32767
 _USUAL_RANGE = 5.0  # standard deviations
@@ -16,68 +17,94 @@ _GOLDEN = 0.6180339887  # its multiples spread evenly between whole numbers
 _SINGLE = 1e-8  # the typical rounding of an addition in single precision
 _STRIP = 4096  # columns; shorter runs of memory are read slowly
 _WORTH_SHARING = 2**23  # values
+_PADDING = 32  # rows, so that no loop has a scalar end
 
 _single: Any = np.float32
 
 
 class Coarse:
-    """(X - center) * gain, which must have mean squares of at most 1 under ``weights``.
+    """(X - center) * gain, whose mean squares under ``weights`` are 1 or 0.
 
-    Each row is stored as multiples of a step of its own. So an outlier coarsens only its row, and
-    a value that a column repeats is not rounded the same way each time.
+    Each row has a step of its own, so that a value that a column repeats is not rounded the same
+    way each time. The codes lie in the order of X, and an outlier coarsens only its own line.
+
+    Attributes
+    ----------
+    gain : ndarray of shape (p,)
+        The given one, or less for a column that did not fit.
     """
 
     def __init__(self, design: Design, weights: Array, center: Array, gain: Array) -> None:
-        n, p = design.shape
-        self.gain, self.codes = gain, np.empty((n + -n % 8, p), np.int16)
+        (n, p), self.gain = design.shape, gain.copy()
+        scales = _HIGHEST / _USUAL_RANGE / (1 + np.arange(n) * _GOLDEN % 1 / 4) * (weights > 0)
+        strides = design.matrix.strides if isinstance(design, DenseDesign) else (1, 0)
+        self.by_column = strides[0] < strides[1]
+        self.codes = np.empty((n + -n % _PADDING, p), np.int16, "F" if self.by_column else "C")
         self.codes[n:] = 0
-        self.steps = _USUAL_RANGE / _HIGHEST * (1 + np.arange(n) * _GOLDEN % 1 / 4) * (weights > 0)
+        rows, columns = (np.zeros(n), scales), (center, self.gain)
+        (shifts, factors), (centers, gains) = (columns, rows) if self.by_column else (rows, columns)
 
-        def fill(rows: slice) -> None:
+        def fill(some: slice) -> None:
             checkpoint()
-            values = np.ascontiguousarray(design.rows(rows).dense())
-            _round(values, center, gain, self.steps[rows], self.codes[rows])
+            values = design.take(some).dense().T if self.by_column else design.rows(some).dense()
+            codes = self.codes.T[some] if self.by_column else self.codes[some]
+            _round(np.ascontiguousarray(values), shifts[some], factors[some], centers, gains, codes)
 
-        thread_map(fill, row_blocks(n, p, least=8), 4 * n * p)
+        thread_map(fill, row_blocks(len(shifts), len(centers), least=8), 4 * n * p)
+        self.steps = 1 / np.where(scales > 0, scales, np.inf)
 
     def transpose_times(self, vector: Array) -> tuple[Array, float]:
         """Return the products with a standardized column times weights, and their typical error."""
-        codes, steps, p = self.codes, self.steps, self.codes.shape[1]
-        total, strips = np.empty(p, np.float32), min(thread_count(), p // _STRIP)
+        (shares, error), p = _shares(vector, self.steps, len(self.codes)), len(self.gain)
+        codes, multiply = (self.codes.T, _dots) if self.by_column else (self.codes, _combine)
+        total, strips = np.zeros(p, np.float32), min(thread_count(), p // _STRIP)
         if codes.size < _WORTH_SHARING or strips < 2:
-            return total, _multiply(codes, steps, vector, 0, p, total)
-        edges = pairwise(p * strip // strips for strip in range(strips + 1))
-        return total, thread_map(lambda e: _multiply(codes, steps, vector, *e, total), edges)[0]
+            multiply(codes, shares, 0, p, total)
+        else:
+            edges = pairwise(p * strip // strips for strip in range(strips + 1))
+            thread_map(lambda edge: multiply(codes, shares, *edge, total), edges)
+        return total, error
 
 
 @jit
-def _round(values: Array, center: Array, gain: Array, steps: Array, codes: Array) -> None:
-    """Fill ``codes``, doubling the step of any row that does not fit. A step of 0 leaves zeros."""
+def _round(
+    values: Array, shifts: Array, factors: Array, center: Array, gain: Array, codes: Array
+) -> None:
+    """Round (values - shifts - center) * factors * gain, halving the factor of a line too wide."""
     for i in range(len(values)):
         while True:
-            scale, beyond = 1 / steps[i] if steps[i] else 0.0, 0
+            shift, factor, beyond = shifts[i], factors[i], 0
             for j in range(values.shape[1]):
-                code = np.rint((values[i, j] - center[j]) * gain[j] * scale)
+                code = np.rint((values[i, j] - (shift + center[j])) * gain[j] * factor)
                 codes[i, j], beyond = np.int16(code), beyond + (abs(code) > _HIGHEST)
             if not beyond:
                 break
-            steps[i] *= 2
+            factors[i] /= 2
 
 
 @jit
-def _multiply(
-    codes: Array, steps: Array, vector: Array, start: int, stop: int, total: Array
-) -> float:
-    shares, squares = np.empty(len(codes), np.float32), 0.0
-    for i in range(len(codes)):
+def _shares(vector: Array, steps: Array, length: int) -> tuple[Array, float]:
+    shares, squares = np.empty(length, np.float32), 0.0
+    for i in range(length):
         shares[i] = share = vector[i] * steps[i] if i < len(vector) else 0.0
         squares += share * share
-    for j in range(start, stop):
-        total[j] = 0.0
-    for i in range(0, len(codes), 8):
+    return shares, np.sqrt(squares / 12 + _SINGLE * _SINGLE * length)
+
+
+@jit
+def _combine(rows: Array, shares: Array, start: int, stop: int, total: Array) -> None:
+    for i in range(0, len(rows), 8):
         for j in range(np.uint64(start), np.uint64(stop)):
             value = total[j]
             for r in range(8):
-                value += shares[i + r] * _single(codes[i + r, j])
+                value += shares[i + r] * _single(rows[i + r, j])
             total[j] = value
-    return np.sqrt(squares / 12 + _SINGLE * _SINGLE * len(codes))
+
+
+@jit
+def _dots(columns: Array, shares: Array, start: int, stop: int, total: Array) -> None:
+    for j in range(start, stop):
+        value = _single(0)
+        for i in range(len(shares)):
+            value += shares[i] * _single(columns[j, i])
+        total[j] = value

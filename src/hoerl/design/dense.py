@@ -120,7 +120,8 @@ class DenseDesign(Design):
         w = np.array(w, dtype=np.float64)
         if self.matrix.flags.c_contiguous:
             return add_rows(self.matrix, positions(rows), origin, w, totals)
-        return add_columns(self.matrix.T, positions(rows), origin, w, totals)
+        adjacent = isinstance(rows, slice)
+        return add_columns(self.matrix.T, positions(rows), adjacent, origin, w, totals)
 
 
 class _LongRows(DenseDesign):

@@ -87,12 +87,15 @@ def add_rows(matrix: Array, rows: Array, origin: Array, weights: Array, totals: 
 
 
 @jit
-def add_columns(columns: Array, rows: Array, origin: Array, weights: Array, totals: Array) -> None:
+def add_columns(
+    columns: Array, rows: Array, adjacent: bool, origin: Array, weights: Array, totals: Array
+) -> None:
     """The same from the transposed matrix."""
     for j in range(len(columns)):
         source, center, total, squares = columns[j], origin[j], 0.0, 0.0
+        run = source[rows[0] :]
         for a in range(len(rows)):
-            value = source[rows[a]] - center
+            value = (run[a] if adjacent else source[rows[a]]) - center
             total += weights[a] * value
             squares += weights[a] * value * value
         totals[0, j] += total
