@@ -141,6 +141,29 @@ def test_a_coarse_copy_of_x_changes_no_move(kind, method, monkeypatch):
     assert_allclose(rough.objective, exact.objective, atol=1e-9)
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("method", ["forward", "swap"])
+@pytest.mark.parametrize("outlier", [1e9, 1e100])
+def test_a_fold_without_an_outlying_row_is_searched_as_well(outlier, method, order, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = np.asarray(rng.standard_normal((60, 500)), order=order)
+    y = X[:, -4:].sum(axis=1) + rng.standard_normal(60)
+    X[0] = outlier * rng.uniform(1, 2, 500)
+    model = BestSubset(range(14), method, cv=3)
+    rough = model.fit(X, y).path_
+    monkeypatch.setattr(subset_path, "_WORTH_ROUNDING", np.inf)
+    assert_allclose(rough.score, model.fit(X, y).path_.score, rtol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["forward", "swap"])
+def test_a_huge_response_changes_no_move_among_collinear_columns(method):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((60, 1)) + 1e-3 * rng.standard_normal((60, 500))
+    y = rng.standard_normal(60)
+    plain, huge = (BestSubset(14, method).fit(X, y * unit) for unit in (1, 1e150))
+    assert list(huge.selected_) == list(plain.selected_)
+
+
 @pytest.mark.parametrize("shared", [False, True])
 @pytest.mark.parametrize("order", "CF")
 def test_coarse_products_are_as_close_as_they_claim(shared, order, monkeypatch):

@@ -376,7 +376,7 @@ def _first_best(values: Array) -> int:
     for value in values:
         if value > best:
             best = value
-    while values[first] < best - _TWINS * abs(best):
+    while values[first] < best * (1 - _TWINS if best > 0 else 1 + _TWINS):  # it may be infinite
         first += 1
     return first
 

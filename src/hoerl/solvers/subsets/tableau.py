@@ -8,6 +8,7 @@ from hoerl.solvers.gram_rows import GramRows
 from hoerl.solvers.subsets import moves
 
 _PATIENCE = 4  # rows
+_MOST_DOUBT = 0.01  # the moves allow for the errors of a row, but not for their squares
 
 
 class Tableau:
@@ -96,14 +97,14 @@ class Tableau:
             self.model = self.model._replace(root=np.pad(model.root, (0, extra)))
 
     def _clarify(self, column: int) -> None:
-        """Price a column by its own row. Where doubt often asks for rows, make them all exact."""
+        """Price a column by its own row. Make all rows exact if doubt is great or wastes rows."""
         gram, model, error = self.gram, self.model, self.error
         row, columns = gram.store[gram.slot[column]], self.columns
         residual = moves.residual(row, column, columns, model.root, model.coef)
         model.variance[column], model.covariance[column] = residual
         self.fetched, self.in_vain = self.fetched + 1, self.in_vain + (error == self.last_error)
         self.last_error = error
-        if self.in_vain > _PATIENCE + self.fetched // 2:
+        if self.in_vain > _PATIENCE + self.fetched // 2 or gram.doubt > _MOST_DOUBT:
             gram.sharpen()
             moves.empty(model)
             moves.move(model, moves.NONE, moves.NONE)
