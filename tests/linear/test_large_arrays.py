@@ -54,6 +54,13 @@ def test_arrays_that_are_read_in_place_multiply_in_double_precision(order, vecto
     np.testing.assert_allclose(design.times(coef), exact @ coef, atol=1e-11)
 
 
+def test_blas_reads_cut_arrays_in_place_but_not_overlapping_windows():
+    X = np.zeros((30, 20))
+    assert DenseDesign(X[1:, 1:])._fits_blas
+    assert DenseDesign(X.T[1:, 1:])._fits_blas
+    assert not DenseDesign(np.lib.stride_tricks.sliding_window_view(X.ravel(), 20))._fits_blas
+
+
 @pytest.mark.parametrize("doubt", [0.06, 2.0])
 def test_a_rough_screen_lets_no_feature_slip(monkeypatch, doubt):
     monkeypatch.setattr(screening, "_WIDE", 1)

@@ -38,7 +38,7 @@ class Coarse:
         (n, p), self.gain = design.shape, gain.copy()
         scales = _HIGHEST / _USUAL_RANGE / (1 + np.arange(n) * _GOLDEN % 1 / 4) * (weights > 0)
         strides = design.matrix.strides if isinstance(design, DenseDesign) else (1, 0)
-        self.by_column = strides[0] < strides[1]
+        self.by_column = abs(strides[0]) < abs(strides[1])
         self.codes = np.empty((n + -n % _PADDING, p), np.int16, "F" if self.by_column else "C")
         self.codes[n:] = 0
         rows, columns = (np.zeros(n), scales), (center, self.gain)

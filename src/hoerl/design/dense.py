@@ -27,8 +27,10 @@ class DenseDesign(Design):
 
     @property
     def _fits_blas(self) -> bool:
-        matrix = self.matrix
-        return matrix.dtype == np.float64 and (matrix.flags.forc or min(matrix.strides) == 8)
+        """Whether the rows or the columns are runs of doubles, which do not overlap."""
+        matrix, (n, p), (down, across) = self.matrix, self.shape, self.matrix.strides
+        cut = (across == 8 and down >= 8 * p) or (down == 8 and across >= 8 * n)
+        return matrix.dtype == np.float64 and (matrix.flags.forc or cut)
 
     @property
     def _is_large(self) -> bool:
