@@ -17,8 +17,12 @@ from numba.extending import register_jitable
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorize; infinities and NaN keep their meaning.
-_ARITHMETIC: Any = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-_OPTIONS: Any = {"nogil": True, "no_cfunc_wrapper": True, **_ARITHMETIC}
+_OPTIONS: Any = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 def jit(function: F) -> F:

@@ -17,6 +17,7 @@ from threadpoolctl import OpenBLASController, ThreadpoolController
 T = TypeVar("T")
 R = TypeVar("R")
 
+UNTHREADED = 2**18  # multiplications that BLAS keeps to one thread
 _WORTH_THREADS = 1e7  # arithmetic operations that outweigh waking a thread
 
 _threads: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)

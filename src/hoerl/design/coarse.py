@@ -1,13 +1,12 @@
 """Standardized features rounded to two bytes, which are read several times as fast as X is."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from hoerl.core.arrays import Array, row_blocks
 from hoerl.core.jit import jit
-from hoerl.core.parallel import checkpoint, thread_count, thread_map
+from hoerl.core.parallel import checkpoint, even_pieces, thread_map
 from hoerl.design.base import Design
 from hoerl.design.dense import DenseDesign
 
@@ -15,7 +14,7 @@ _HIGHEST = 32767
 _USUAL_RANGE = 5.0  # standard deviations
 _GOLDEN = 0.6180339887  # its multiples spread evenly between whole numbers
 _SINGLE = 1e-8  # the typical rounding of an addition in single precision
-_STRIP = 4096  # columns; shorter runs of memory are read slowly
+_STRIP = 2**15  # columns at most, and an eighth of that at least: short runs are read slowly
 _WORTH_SHARING = 2**23  # values
 _PADDING = 32  # rows, so that no loop has a scalar end
 
@@ -57,12 +56,12 @@ class Coarse:
         """Return the products with a standardized column times weights, and their typical error."""
         (shares, error), p = _shares(vector, self.steps, len(self.codes)), len(self.gain)
         codes, multiply = (self.codes.T, _dots) if self.by_column else (self.codes, _combine)
-        total, strips = np.zeros(p, np.float32), min(thread_count(), p // _STRIP)
-        if codes.size < _WORTH_SHARING or strips < 2:
+        total = np.zeros(p, np.float32)
+        if codes.size < _WORTH_SHARING:
             multiply(codes, shares, 0, p, total)
         else:
-            edges = pairwise(p * strip // strips for strip in range(strips + 1))
-            thread_map(lambda edge: multiply(codes, shares, *edge, total), edges)
+            strips = even_pieces(0, p, _STRIP)
+            thread_map(lambda s: multiply(codes, shares, s.start, s.stop, total), strips)
         return total, error
 
 

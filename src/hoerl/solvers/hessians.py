@@ -10,14 +10,13 @@ from scipy import sparse
 
 from hoerl.core.arrays import Array
 from hoerl.core.jit import jit
-from hoerl.core.parallel import blas_threads, even_pieces, thread_map
+from hoerl.core.parallel import UNTHREADED, blas_threads, even_pieces, thread_map
 from hoerl.design.base import Design
 from hoerl.design.dense import times_few
 from hoerl.design.sparse import DENSE_ENOUGH, SparseDesign
 from hoerl.solvers.problem import Scaling
 
 _BAND = 1024  # rows of a Gram matrix that one thread multiplies
-_UNTHREADED = 2**18  # multiplications that BLAS keeps to one thread
 
 
 class Hessian(ABC):
@@ -62,7 +61,7 @@ class GramHessian(Hessian):
         return self.matrix.diagonal().copy()
 
     def times(self, coef: Array) -> Array:
-        if coef.shape[1] == 1 or len(coef) * coef.size < _UNTHREADED:
+        if coef.shape[1] == 1 or len(coef) * coef.size < UNTHREADED:
             return self.matrix @ coef
         product, work = np.empty(coef.shape), self.matrix.size * coef.shape[1]
 

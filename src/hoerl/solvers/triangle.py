@@ -12,16 +12,17 @@ from hoerl.solvers.problem import Problem
 from hoerl.solvers.spectrum import Root
 
 
-def triangle(problem: Problem) -> Array:
-    """Return R, in one pass, such that R'R holds the mean products of the centred [X, y]."""
-    center = np.concatenate([problem.scaling.center, problem.target_center])
-    p, held_out, weight = problem.features, problem.held_out, problem.spread.weight
+def triangle(problem: Problem, columns: Array | slice = slice(None)) -> Array:
+    """Return R, in one pass, such that R'R has the mean products of centred ``columns`` and y."""
+    center = np.concatenate([problem.scaling.center[columns], problem.target_center])
+    p, held_out, weight = len(center) - problem.outputs, problem.held_out, problem.spread.weight
 
     def roots(block: Block) -> Iterator[Root]:
         for rows in row_blocks(len(block), p, least=4 * p):
             checkpoint()
             part = block.rows(rows)
             root = np.sqrt(part.training_weights(held_out) / weight)[:, None]
-            yield Root.of((np.hstack([part.design.dense(), part.target]) - center) * root)
+            design = part.design if p == problem.features else part.design.take(columns)
+            yield Root.of((np.hstack([design.dense(), part.target]) - center) * root)
 
     return problem.rows.sum(lambda block: reduce(add, roots(block))).matrix

@@ -11,12 +11,12 @@ import numpy as np
 
 from hoerl.core.arrays import Array
 from hoerl.core.jit import jit, subroutine
+from hoerl.core.parallel import UNTHREADED
 from hoerl.solvers.gram_rows import COLLINEAR
 
 ARRIVED, PAUSED = -1, -2
 NONE = -1
 SIZE, SWAPPED = range(2)
-_ONE_THREAD = 2**18  # multiplications for which BLAS wakes no threads, which would starve NumPy's
 _TWINS = 1e-10  # a relative difference that must not decide between two moves
 _WORK = 2e8  # arithmetic between returns to Python
 
@@ -64,7 +64,7 @@ def travel(m: Model, course: Course, size: int, swaps: int, doubt: float) -> int
         work += (len(m.fresh) + 64 * m.ends[0]) * (m.ends[0] + 8) + 64 * len(m.within)
         _record(m, course)
         leaving, entering, before, trace = NONE, NONE, m.covariance[-1], 0.0
-        for i in range(m.ends[0]):
+        for i in range(m.ends[0] if doubt else 0):
             trace += _inverse(m.root, i, i, m.ends[0])
         blur = doubt * np.sqrt(trace)  # no column's slopes on the model are longer
         if plan[SWAPPED] < swaps:
@@ -399,7 +399,7 @@ def _best_swap(m: Model, exchangeable: Array, best: float, blur: float) -> tuple
     spread = np.sqrt(m.diagonal[-1])
     inside, margins = order[: m.ends[1]], (blur * spread, 2 * blur)
     hopeful = _hopeful(m.variance, m.covariance, exchangeable, inside, cheapest, margins)
-    step = max(_ONE_THREAD // (count * count), 32)
+    step = max(UNTHREADED // (count * count), 32)  # SciPy's BLAS threads would starve NumPy's
     for first in range(0, len(hopeful), step):
         some = hopeful[first : first + step]
         products, rest = np.empty((count, len(some))), np.empty((4, len(some)))

@@ -15,6 +15,7 @@ from hoerl.design.rows import Block
 from hoerl.solvers.gram_rows import GramRows, independent
 from hoerl.solvers.problem import Problem
 from hoerl.solvers.subsets.stepwise import Leaders
+from hoerl.solvers.triangle import triangle
 
 _BLURRED = 1e-9  # a share of a column's variance of which the Gram matrix has under seven digits
 _EXACT = 1e-9  # the share of its standard deviation that is left of a truly collinear column
@@ -50,14 +51,11 @@ def nearly_collinear(problem: Problem, gram: GramRows, gain: Array, columns: Arr
     return bool(left.max() > _EXACT**2)
 
 
-def root_of(problem: Problem, columns: Array) -> Array:
-    """Return a factor of the centred [X, y] in memory, with zeros for all but some ``columns``."""
-    block, joined = problem.rows.whole(), np.append(columns, problem.features)
-    center = np.append(problem.scaling.center[columns], problem.target_center)
-    rows = np.hstack([block.design.take(columns).dense(), block.target]) - center
-    factor = np.asarray(np.linalg.qr(rows * np.sqrt(problem.weights)[:, None], mode="r"))
+def root_of(problem: Problem, gain: Array, columns: Array) -> Array:
+    """Return a factor of the standardized [X, y], with zeros for all but some ``columns``."""
+    factor = triangle(problem, columns)
     root = np.zeros((len(factor), problem.features + 1))
-    root[:, joined] = factor
+    root[:, np.append(columns, -1)] = factor * np.append(gain[columns], 1)
     return root
 
 

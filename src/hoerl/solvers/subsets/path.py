@@ -16,7 +16,6 @@ from hoerl.solvers.subsets.orthogonal import OrthogonalSearch, nearly_collinear,
 from hoerl.solvers.subsets.rough_rows import RoughRows
 from hoerl.solvers.subsets.search import Search
 from hoerl.solvers.subsets.stepwise import Leaders
-from hoerl.solvers.triangle import triangle
 
 _FOLD = 0.2  # the share of a limited budget that a fold gets, since its models need no proof
 _HEAD_START = 1e8  # for the search on a Gram matrix whose proof would not hold
@@ -95,26 +94,27 @@ class SubsetSolver(PathSolver):
     ) -> tuple[Solution, Leaders]:
         problem, (gram, gain) = self.problems[k], self._gram(k)
         budget = min(search.budget, _HEAD_START) if self.blurred else search.budget
-        leaders, exact = replace(search, budget=budget).run(gram, deadline), None
+        leaders = replace(search, budget=budget).run(gram, deadline)
         member, unit_of = leaders.member[search.sizes], problem.layout.source
         columns = np.flatnonzero(np.take(member.any(axis=0), unit_of))
-        if self.blurred:
-            exact = OrthogonalSearch(triangle(problem) * np.append(gain, 1), search.starts, leaders)
-            exact.run(search.sizes, deadline, search.budget if search.method == "exhaustive" else 0)
-        elif not self.sees_all and nearly_collinear(problem, gram, gain, columns):
-            root = root_of(problem, columns) * np.append(gain, 1)
-            exact = OrthogonalSearch(root, search.starts, leaders)
-            leaders.error[search.sizes] = [exact.fit(model)[2] for model in member]
-            leaders.bound[0], leaders.bound[1:] = leaders.error[0], 0.0
-        if exact is None:
-            coef, ranks = gram.least_squares(columns, member[:, unit_of[columns]])
-            solution = solution_of(problem, gram, gain, lams, columns, coef)
-        else:
+        if self.blurred or (not self.sees_all and nearly_collinear(problem, gram, gain, columns)):
+            seen = np.arange(problem.features) if self.blurred else columns
+            exact = OrthogonalSearch(root_of(problem, gain, seen), search.starts, leaders)
+            if self.blurred:
+                exact.run(
+                    search.sizes, deadline, search.budget if search.method == "exhaustive" else 0
+                )
             fits = map(exact.fit, leaders.member[search.sizes])
             coef, ranks, errors = map(np.array, zip(*fits, strict=True))
+            if not self.blurred:  # the other columns are unseen, so only the empty model is proven
+                leaders.error[search.sizes] = errors
+                leaders.bound[0], leaders.bound[1:] = leaders.error[0], 0.0
             columns = np.flatnonzero(coef.any(axis=0))
             solution = solution_of(problem, gram, gain, lams, columns, coef[:, columns])
             solution.loss = solution.objective = errors / 2
+        else:
+            coef, ranks = gram.least_squares(columns, member[:, unit_of[columns]])
+            solution = solution_of(problem, gram, gain, lams, columns, coef)
         solution.df = ranks.astype(np.float64)
         gap = (leaders.error[search.sizes] - leaders.bound[search.sizes]).clip(0)
         solution.gap = relative(gap, gram.diagonal[-1])

@@ -23,10 +23,10 @@ class RoughRows(GramRows):
 
     Attributes
     ----------
-    rough : list
-        The columns whose rows are rough. They are the last that were fetched.
+    rough : int
+        How many rows are rough. They are the last that were fetched.
     values : ndarray of shape (at least as many, n)
-        Those columns, standardized.
+        Their columns, standardized.
     """
 
     def __init__(self, exact: GramRows, problem: Problem, gain: Array, coarse: Coarse) -> None:
@@ -36,43 +36,32 @@ class RoughRows(GramRows):
         self.coarse: Coarse | None = coarse
         self.ratio = gain / np.where(coarse.gain > 0, coarse.gain, np.inf)
         self.margin = _SURE * float(self.ratio.max())
-        self.rough: list[int] = []
-        self.values = np.empty((0, len(self.weights)))
+        self.rough, self.values = 0, np.empty((0, len(self.weights)))
 
     def bring(self, row: int, promise: Callable[[], Array]) -> None:
         if self.coarse is None:
             return super().bring(row, promise)
-        count = len(self.rough)
-        if count == len(self.values):
-            self.values = np.pad(self.values, ((0, count + 32), (0, 0)))
-        self.rough.append(row)
+        if self.rough == len(self.values):
+            self.values = np.pad(self.values, ((0, self.rough + 32), (0, 0)))
+        raw = self.design.take(slice(row, row + 1)).dense()[:, 0]
+        self.values[self.rough] = column = (raw - self.center[row]) * self.gain[row]
+        self.rough, weighted = self.rough + 1, column * self.weights
         self._reserve(np.array([row]))
-        self.values[count] = self.design.take(slice(row, row + 1)).dense()[:, 0]
-        weighted = _standardize(self.values[count], self.center[row], self.gain[row], self.weights)
         products, error = self.coarse.transpose_times(weighted)
         self.doubt = max(self.doubt, self.margin * error)
-        known = self.values[: count + 1], weighted
+        known = self.values[: self.rough], weighted
         _enter(self.store, self.listed[: self.held], products, self.ratio, *known)
 
     def sharpen(self) -> None:
         if self.rough:
-            self.compute(np.array(self.rough), self.store[self.held - len(self.rough) : self.held])
-        self.coarse, self.rough, self.doubt = None, [], 0.0
+            last = slice(self.held - self.rough, self.held)
+            self.compute(self.listed[last], self.store[last])
+        self.coarse, self.rough, self.doubt = None, 0, 0.0
 
     def _append(self, rows: Array) -> None:
         if self.rough:
             self.sharpen()
         super()._append(rows)
-
-
-@jit
-def _standardize(column: Array, center: float, gain: float, weights: Array) -> Array:
-    """Change a column in place, and return it times the weights."""
-    weighted = np.empty(len(column))
-    for i in range(len(column)):
-        column[i] = (column[i] - center) * gain
-        weighted[i] = column[i] * weights[i]
-    return weighted
 
 
 @jit
